@@ -1,0 +1,113 @@
+"""Turns every call form into a list of unpadded sequences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from math import inf
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+IMPOSSIBLE_BELOW = -1e6
+
+
+class LinearScores(Protocol):
+    """What the reference needs of a `Projection`."""
+
+    @property
+    def hidden(self) -> Tensor: ...
+    @property
+    def weight(self) -> Tensor: ...
+    @property
+    def bias(self) -> Tensor | None: ...
+
+
+Scores = Tensor | LinearScores
+Lengths = Tensor | Sequence[int] | int | None
+
+
+@dataclass
+class Example:
+    """One sequence: its (frames, classes) scores in float64 and its target."""
+
+    scores: Tensor
+    target: list[int]
+    from_logits: bool
+
+    def log_probs(self) -> Tensor:
+        if not self.from_logits:
+            return self.scores
+        dead = (self.scores == -inf).all(-1, keepdim=True)
+        return self.scores.masked_fill(dead, 0).log_softmax(-1).masked_fill(dead, -inf)
+
+    def emissions(self, classes: list[int]) -> Tensor:
+        """The (frames, len(classes)) log-probabilities of `classes`."""
+        chosen = self.log_probs()[:, classes]
+        return chosen.masked_fill(chosen < IMPOSSIBLE_BELOW, -inf)
+
+    def is_poisoned(self, classes: list[int], whole_frames: bool = False) -> bool:
+        """Whether NaN or +inf is among the scores in use."""
+        used = self.scores if self.from_logits or whole_frames else self.scores[:, classes]
+        return not (used < inf).all()
+
+
+def as_list(lengths: Lengths, default: list[int]) -> list[int]:
+    return default if lengths is None else torch.as_tensor(lengths).reshape(-1).tolist()
+
+
+def target_rows(targets: Tensor, target_lengths: Lengths) -> list[list[int]]:
+    """The live part of each row of `targets`, or of a mask that is shaped like them."""
+    if target_lengths is None:
+        return torch.atleast_2d(targets).tolist()
+    lengths = as_list(target_lengths, [])
+    if targets.dim() == 2:
+        return [row[:length].tolist() for row, length in zip(targets, lengths, strict=True)]
+    ends = accumulate(lengths)
+    return [targets[end - length : end].tolist() for end, length in zip(ends, lengths, strict=True)]
+
+
+class Batch:
+    """The examples of one call, and the shape, dtype and device that its results take."""
+
+    def __init__(
+        self,
+        scores: Scores,
+        targets: Tensor,
+        input_lengths: Lengths,
+        target_lengths: Lengths,
+        batch_first: bool,
+        from_logits: bool,
+        mask: Tensor | None = None,
+    ) -> None:
+        self.source = scores if isinstance(scores, Tensor) else scores.hidden
+        sequences = batch_major(self.source, batch_first).double().cpu()
+        self.frames = sequences.shape[1]
+        lengths = as_list(input_lengths, [self.frames] * len(sequences))
+        rows = target_rows(targets, target_lengths)
+        masks = None if mask is None else target_rows(mask, target_lengths)
+
+        self.examples = []
+        for index, (sequence, length, row) in enumerate(zip(sequences, lengths, rows, strict=True)):
+            frames = sequence[:length]
+            if masks is not None:
+                positions = [position for position, chosen in enumerate(masks[index]) if chosen]
+                frames = frames[[position for position in positions if position < length]]
+                row = [row[position] for position in positions]
+            if not isinstance(scores, Tensor):
+                frames, from_logits = frames @ scores.weight.double().cpu().T, True
+                frames = frames if scores.bias is None else frames + scores.bias.double().cpu()
+            self.examples.append(Example(frames, [y for y in row if y >= 0], from_logits))
+
+    def result(self, values: Tensor) -> Tensor:
+        """Per-sequence `values` as the caller gets them."""
+        if values.is_floating_point() and self.source.dtype != torch.float64:
+            values = values.float()
+        values = values.to(self.source.device)
+        return values[0] if self.source.dim() == 2 and values.dim() else values
+
+
+def batch_major(scores: Tensor, batch_first: bool) -> Tensor:
+    if scores.dim() == 2:
+        return scores[None]
+    return scores if batch_first else scores.transpose(0, 1)

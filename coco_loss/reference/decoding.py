@@ -1,0 +1,28 @@
+"""Greedy CTC decoding, and how many frames glancing reveals."""
+
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from .batch import Batch, Lengths, Scores, batch_major
+
+
+def ctc_greedy_decode(
+    log_probs: Scores, input_lengths: Lengths = None, blank: int = 0, *, batch_first: bool = False
+) -> tuple[Tensor, Tensor]:
+    source = log_probs if isinstance(log_probs, Tensor) else log_probs.hidden
+    count = len(batch_major(source, batch_first))
+    batch = Batch(log_probs, torch.empty(count, 0), input_lengths, None, batch_first, False)
+    tokens = torch.full((count, batch.frames), -1)
+    for row, example in zip(tokens, batch.examples, strict=True):
+        best = example.scores.argmax(-1).tolist()
+        collapsed = [label for label, _ in groupby(best) if label != blank]
+        row[: len(collapsed)] = torch.tensor(collapsed)
+    return batch.result(tokens), batch.result((tokens >= 0).sum(-1))
+
+
+def glance_counts(predictions: Tensor, labels: Tensor, ratio: float) -> Tensor:
+    """How many of each sequence's labelled frames `glance_mask` picks."""
+    mismatches = ((labels >= 0) & (predictions != labels)).sum(-1)
+    return (ratio * mismatches.double()).round().long()

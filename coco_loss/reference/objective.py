@@ -1,0 +1,55 @@
+"""What all losses share: hard input, label smoothing and the reduction."""
+
+from collections.abc import Callable
+from math import inf, nan
+
+import torch
+from torch import Tensor
+
+from .batch import Batch, Example
+
+MASKED_AT = -1e4
+
+# None stands for "no feasible alignment".
+SequenceLoss = Callable[[Example], Tensor | None]
+
+
+def uniform_cross_entropy(example: Example) -> Tensor:
+    """The sum over frames of the mean of -log p over the classes that are not masked."""
+    kept = example.scores > MASKED_AT
+    totals = example.log_probs().masked_fill(~kept, 0).sum(-1)
+    return -(totals / kept.sum(-1).clamp(min=1)).sum()
+
+
+def batch_loss(
+    batch: Batch,
+    sequence_loss: SequenceLoss,
+    blank: int | None,
+    reduction: str,
+    zero_infinity: bool,
+    label_smoothing: float,
+) -> Tensor:
+    """Applies `sequence_loss` to each example. `blank` is None for a loss that never reads it."""
+
+    def loss_of(example: Example) -> Tensor:
+        classes = example.target if blank is None else [blank, *example.target]
+        if example.is_poisoned(classes, whole_frames=label_smoothing > 0):
+            return (example.scores * nan).sum()
+        loss = sequence_loss(example)
+        if loss is None:
+            # The empty sum keeps the constant in the graph, with a gradient of zero.
+            return example.scores[:0].sum() + (0 if zero_infinity else inf)
+        if label_smoothing == 0:
+            return loss
+        return (1 - label_smoothing) * loss + label_smoothing * uniform_cross_entropy(example)
+
+    no_losses = batch.source.flatten()[:0].double().cpu()
+    losses = torch.cat([no_losses, *(loss_of(example)[None] for example in batch.examples)])
+    tokens = torch.tensor([len(example.target) for example in batch.examples], dtype=torch.int64)
+    reduced = {
+        "none": losses,
+        "sum": losses.sum(),
+        "mean": (losses / tokens.clamp(min=1)).sum() / max(len(losses), 1),
+        "token_mean": losses.sum() / tokens.sum().clamp(min=1),
+    }
+    return batch.result(reduced[reduction])

@@ -1,0 +1,1 @@
+"""The non-autoregressive transformer and the training loop that the examples share."""

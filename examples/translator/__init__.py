@@ -1,0 +1,1 @@
+"""A translator for any pair of line-aligned text files, trained with CTC and then CoCO."""

@@ -15,7 +15,7 @@ FIRST_STATE = 2
 def _backtrace(
     best: np.ndarray, skip_penalty: np.ndarray, input_lengths: np.ndarray, last_blank: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """States (T, B) and scores (B,). On arrays this small numpy's calls are cheaper than torch's."""
+    """States (T, B) and scores (B,). On small arrays numpy's calls cost less than torch's."""
     frames, batch, _ = best.shape
     rows = np.arange(batch)
     ends = best[input_lengths[:, None] - 1, rows[:, None], last_blank[:, None] - np.arange(2)]

@@ -1,6 +1,7 @@
 """CTC beyond the plain `F.ctc_loss` call: label smoothing, cuDNN's path and optax."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -41,7 +42,7 @@ def blank_padding(logits: Tensor, input_lengths: Tensor) -> Tensor:
 def cudnn_arguments(
     frames: int, targets: Tensor, target_lengths: Tensor
 ) -> tuple[Tensor, list[int], list[int]]:
-    """Targets and lengths in the form that makes `F.ctc_loss` choose cuDNN."""
+    """Targets and lengths in the form that makes torch's CTC choose cuDNN."""
     concatenated = targets[within(target_lengths, targets.shape[1], targets.device)]
     return concatenated.to("cpu", torch.int32), [frames] * len(targets), target_lengths.tolist()
 
@@ -53,22 +54,29 @@ def to_jax(tensor: Tensor) -> Any:
         return jax.dlpack.from_dlpack(tensor.detach().contiguous())
 
 
-def optax_ctc(
-    frames: int, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, backward: bool
-) -> Callable[[Any], tuple[Any, ...]]:
-    """A jitted step from a jax array of (B, T, V) logits to the loss and its gradient."""
+@cache
+def _jitted_optax_loss(backward: bool) -> Callable[..., Any]:
     import jax
     import optax
-
-    def padding(lengths: Tensor, size: int) -> Any:
-        return to_jax((~within(lengths, size, targets.device)).float())
 
     def mean_loss(logits: Any, frame_padding: Any, labels: Any, label_padding: Any) -> Any:
         logits = logits.astype(jax.numpy.promote_types(logits.dtype, "float32"))
         losses = optax.ctc_loss(logits, frame_padding, labels, label_padding)
         return (losses / (1 - label_padding).sum(1).clip(1)).mean()
 
-    jitted = jax.jit(jax.value_and_grad(mean_loss) if backward else mean_loss)
+    return jax.jit(jax.value_and_grad(mean_loss) if backward else mean_loss)
+
+
+def optax_ctc(
+    frames: int, targets: Tensor, input_lengths: Tensor, target_lengths: Tensor, backward: bool
+) -> Callable[[Any], tuple[Any, ...]]:
+    """A jitted step from a jax array of (B, T, V) logits to the loss and its gradient."""
+    import jax
+
+    def padding(lengths: Tensor, size: int) -> Any:
+        return to_jax((~within(lengths, size, targets.device)).float())
+
+    jitted = _jitted_optax_loss(backward)
     arguments = (
         padding(input_lengths, frames),
         to_jax(targets.int()),
@@ -81,3 +89,9 @@ def optax_ctc(
         return result if backward else (result,)
 
     return step
+
+
+def jax_runs_on(device: torch.device) -> bool:
+    import jax
+
+    return (jax.default_backend() == "cpu") == (device.type == "cpu")

@@ -1,0 +1,147 @@
+"""Which rows there are. Imports no torch, so the command line can set its environment first."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    """For assignment, `tokens` counts rows, `frames` columns, and `classes` is 0."""
+
+    batch: int
+    frames: int
+    tokens: int
+    classes: int = 0
+
+    def __str__(self) -> str:
+        sizes = self if self.classes else (self.batch, self.tokens, self.frames)
+        return "x".join(map(str, sizes))
+
+
+def parse_shape(text: str) -> Shape:
+    """BxTxSxV, or BxNxM for assignment."""
+    parts = text.split("x")
+    if len(parts) not in (3, 4) or not all(part.isdecimal() and int(part) for part in parts):
+        raise ValueError(f"expected positive sizes as BxTxSxV, or BxNxM for assignment: {text!r}")
+    if len(parts) == 3:
+        batch, rows, columns = map(int, parts)
+        return Shape(batch, columns, rows)
+    shape = Shape(*map(int, parts))
+    if shape.tokens > shape.frames or shape.classes < 3:
+        raise ValueError(f"every target must be alignable, which needs S <= T and V >= 3: {text!r}")
+    return shape
+
+
+WORKLOADS = {
+    "tiny": Shape(8, 32, 14, 1_000),
+    "nat": Shape(64, 64, 28, 32_768),
+    "nat-long": Shape(8, 512, 220, 8_192),
+    "asr-char": Shape(32, 500, 150, 32),
+    "asr-bpe": Shape(32, 400, 80, 1_024),
+    "draft": Shape(800, 6, 3, 32_000),
+}
+GPU_BATCH = {"nat": 256, "nat-long": 32}
+MATRICES = ("512x32x32", "512x30x64", "64x128x128", "208x100x300", "8x512x512")
+
+LOGIT_KINDS = ("untrained", "random", "peaked")
+DTYPES = ("float32", "bfloat16", "float16", "float64")
+LAYOUTS = ("time-major", "batch-first", "sliced", "class-strided")
+CALLS = ("function", "module", "compiled")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a job runs on when the command line does not say."""
+
+    logits: tuple[str, ...]
+    workloads: tuple[str, ...] = tuple(WORKLOADS)
+    is_loss: bool = True
+
+
+_FEW_WORKLOADS = ("tiny", "nat", "asr-bpe")
+JOBS = {
+    "ctc": Job(LOGIT_KINDS),
+    "coco": Job(LOGIT_KINDS),
+    "oaxe": Job(("untrained",)),
+    "modified-oaxe": Job(("peaked",)),
+    "axe": Job(("random",)),
+    "ctc-smoothed": Job(("random",), _FEW_WORKLOADS),
+    "oaxe-min-prob": Job(("peaked",), _FEW_WORKLOADS),
+    "oaxe-mask": Job(("random",), _FEW_WORKLOADS),
+    "ctc-align": Job(("peaked",), is_loss=False),
+    "oaxe-align": Job(("untrained",), is_loss=False),
+    "modified-oaxe-align": Job(("random",), is_loss=False),
+    "greedy-decode": Job(("peaked",), is_loss=False),
+    "glance-mask": Job(("random",), _FEW_WORKLOADS, is_loss=False),
+    "projection": Job(("random",), ("nat",)),
+    "projection-unreduced": Job(("random",), ("nat",)),
+    "assignment": Job(LOGIT_KINDS, MATRICES, is_loss=False),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    job: str
+    workload: str
+    shape: Shape
+    logits: str = "random"
+    dtype: str = DTYPES[0]
+    layout: str = LAYOUTS[0]
+    call: str = CALLS[0]
+    backward: bool = True
+    hidden: int = 512
+
+    def variation(self) -> str:
+        """How the case departs from the plain one."""
+        plain = Case(self.job, self.workload, self.shape)
+        options = ("dtype", "layout", "call")
+        words = [getattr(self, o) for o in options if getattr(self, o) != getattr(plain, o)]
+        if JOBS[self.job].is_loss and not self.backward:
+            words.append("forward")
+        if self.job == "oaxe-mask":
+            words.append("T=S")
+        if self.hidden != plain.hidden:
+            words.append(f"H={self.hidden}")
+        return " ".join(words)
+
+    def applicable(self) -> "Case":
+        """Resets the options that mean nothing to this job, so that no row claims them."""
+        case, plain = self, Case(self.job, self.workload, self.shape)
+        if not JOBS[self.job].is_loss:
+            case = replace(case, backward=False, call=self.call.replace("module", plain.call))
+        if not self.job.startswith("projection"):
+            case = replace(case, hidden=plain.hidden)
+        if self.job in ("assignment", "glance-mask"):
+            case = replace(case, layout=plain.layout)
+        if self.job == "glance-mask":
+            case = replace(case, dtype=plain.dtype)
+        return case
+
+
+def workload_shape(name: str, on_gpu: bool) -> Shape:
+    shape = WORKLOADS.get(name) or parse_shape(name)
+    return shape._replace(batch=GPU_BATCH[name]) if on_gpu and name in GPU_BATCH else shape
+
+
+def workload_cases(
+    jobs: Sequence[str], workloads: Sequence[str], logits: Sequence[str], on_gpu: bool
+) -> list[Case]:
+    """An empty filter stands for each job's own default."""
+    cases = []
+    for job in jobs or JOBS:
+        for name in workloads or JOBS[job].workloads:
+            shape = workload_shape(name, on_gpu)
+            if (job == "assignment") == (shape.classes == 0):
+                dtype = "bfloat16" if on_gpu and job.startswith("projection") else DTYPES[0]
+                cases += [
+                    Case(job, name, shape, kind, dtype) for kind in logits or JOBS[job].logits
+                ]
+    return cases
+
+
+def in_running_order(cases: Iterable[Case]) -> list[Case]:
+    """Drops repeats, and brings together the rows that can share their random logits."""
+    groups: dict[tuple[Shape, str], list[Case]] = {}
+    for case in dict.fromkeys(case.applicable() for case in cases):
+        groups.setdefault((case.shape, case.logits), []).append(case)
+    return [case for group in groups.values() for case in group]

@@ -1,0 +1,21 @@
+"""Sets up the contest for each job in `bench.cases.JOBS`."""
+
+import torch
+
+from bench.cases import Case
+from bench.contest import Contest
+from bench.jobs import alignment, assignment, decoding, losses, projection
+
+BUILDERS = {
+    **dict.fromkeys(losses.LOSSES, losses.contest),
+    **dict.fromkeys(alignment.ALIGNERS, alignment.contest),
+    "greedy-decode": decoding.greedy_contest,
+    "glance-mask": decoding.glance_contest,
+    "projection": projection.contest,
+    "projection-unreduced": projection.contest,
+    "assignment": assignment.contest,
+}
+
+
+def make_contest(case: Case, device: torch.device) -> Contest:
+    return BUILDERS[case.job](case, device)

@@ -1,0 +1,143 @@
+"""Measures one row: checks that the contenders agree, then times them in turns."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count, cycle, pairwise
+from statistics import median
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench import meters
+from bench.cases import Case
+from bench.contest import FLOOR, Contender, Contest
+from bench.jobs import make_contest
+from bench.results import Measurement, Row
+
+# A row goes on to this many rounds unless two already take OVERRUN times its budget.
+LEAST_ROUNDS = 3
+OVERRUN = 8
+# A fast call is repeated for this share of the budget at each turn.
+TURN_SHARE = 1 / 40
+# Idle threads of OpenMP, jax and the lap solvers spin for some milliseconds before they sleep.
+SPIN_DOWN_SECONDS = 0.02
+MOST_COPIES = 256
+
+
+@dataclass
+class _Entrant:
+    contender: Contender
+    arguments: Iterator[Any]
+    measurement: Measurement
+    times: list[float] = field(default_factory=list)
+
+    def call(self) -> Any:
+        return self.contender.run(next(self.arguments))
+
+    def timed_call(self, device: torch.device) -> float:
+        return meters.seconds(self.contender.run, next(self.arguments), device)
+
+
+def copies_to_rotate(data: Tensor, cache_bytes: int) -> list[Tensor]:
+    """Equal tensors with equal strides, enough that none is still cached at its next turn."""
+    copies = min(MOST_COPIES, max(2, 1 + 2 * cache_bytes // data.nbytes))
+    geometry = data.storage_offset(), data.shape, data.stride()
+    storages = (data.untyped_storage().clone() for _ in range(copies - 1))
+    return [data, *(data.new_empty(0).set_(storage, *geometry) for storage in storages)]
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0]
+
+
+def _verified_entrants(contest: Contest, row: Row, device: torch.device) -> list[_Entrant]:
+    """Runs each contender once, which also warms it up. Only a further peer may drop out."""
+    copies = [contest.data]
+    if device.type == "cuda":
+        cache_bytes = torch.cuda.get_device_properties(device).L2_cache_size
+        copies = copies_to_rotate(contest.data, cache_bytes)
+    first_peer = next(contender for contender in contest.contenders if contender.is_peer)
+    entrants, expected = [], None
+    for contender in sorted(contest.contenders, key=lambda c: c is not first_peer):
+        try:
+            arguments = cycle([contender.prepare(copy) for copy in copies])
+            entrant = _Entrant(contender, arguments, Measurement(contender.is_peer))
+            figures = entrant.measurement.figures
+            if contest.matmul_size:
+                if row.case.call == "compiled":
+                    entrant.call()  # Tracing multiplies fake tensors, which must not be counted.
+                result, multiply_adds = meters.with_multiply_adds(entrant.call)
+                figures["matmuls"] = multiply_adds / contest.matmul_size
+            else:
+                result = entrant.call()
+            if contender is first_peer:
+                expected = result
+            if contender.name != FLOOR:
+                figures.update(contest.check(contender, result, expected))
+            del result
+            entrants.append(entrant)
+        except Exception as error:
+            if contender is first_peer or not contender.is_peer:
+                raise RuntimeError(f"{contender.name}: {_describe(error)}") from error
+            row.dropped[contender.name] = _describe(error)
+    return entrants
+
+
+def _turns(entrants: list[_Entrant]) -> Iterator[_Entrant]:
+    for previous, entrant in pairwise([entrants[-1], *entrants]):
+        if entrant.contender.own_threads or previous.contender.own_threads:
+            time.sleep(SPIN_DOWN_SECONDS)
+        yield entrant
+
+
+def _timing_round(entrants: list[_Entrant], turn_seconds: float, device: torch.device) -> None:
+    for entrant in _turns(entrants):
+        ends = time.perf_counter() + turn_seconds
+        times = [entrant.timed_call(device)]
+        while time.perf_counter() < ends:
+            times.append(entrant.timed_call(device))
+        # Where there are more, a turn's first call only wakes the threads and fills the caches.
+        entrant.times += times[1:] or times
+
+
+def _memory_round(entrants: list[_Entrant], gradient_bytes: int, device: torch.device) -> None:
+    """Comes last, since emptying malloc's cache would slow whoever ran first after it."""
+    for entrant in _turns(entrants):
+        elapsed, peak = meters.with_peak_bytes(partial(entrant.timed_call, device), device)
+        entrant.times.append(elapsed)
+        if peak is not None and (device.type == "cpu" or entrant.contender.torch_memory):
+            entrant.measurement.peak_bytes = max(0, peak - gradient_bytes)
+
+
+def _time(entrants: list[_Entrant], contest: Contest, budget: float, device: torch.device) -> None:
+    began = time.perf_counter()
+    for rounds in count(1):
+        _timing_round(entrants, budget * TURN_SHARE, device)
+        limit = budget if rounds + 1 >= LEAST_ROUNDS else budget * OVERRUN
+        if (time.perf_counter() - began) * (rounds + 1) / rounds >= limit:
+            break
+    _memory_round(entrants, contest.gradient_bytes, device)
+
+
+def measure(case: Case, device: torch.device, budget: float) -> Row:
+    """A failure is recorded in the row, so that it does not cost a long run its other rows."""
+    row = Row(case)
+    if case.call == "compiled":
+        # Otherwise a second shape would be compiled as a dynamic one.
+        torch.compiler.reset()
+    try:
+        contest = make_contest(case, device)
+        entrants = _verified_entrants(contest, row, device)
+        _time(entrants, contest, budget, device)
+    except Exception as error:
+        row.error = _describe(error).removeprefix("RuntimeError: ")
+        return row
+    row.input_bytes = contest.data.nbytes
+    for entrant in entrants:
+        entrant.measurement.seconds = median(entrant.times)
+        entrant.measurement.samples = len(entrant.times)
+        row.contenders[entrant.contender.name] = entrant.measurement
+    return row

@@ -1,0 +1,191 @@
+"""The runner on very small shapes. Nothing here depends on how long a call takes."""
+
+import os
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import torch
+
+import coco_loss
+from bench import cases, environment, inputs, machine, meters, results, runner, tables
+from bench.__main__ import main
+from bench.cases import Case, parse_shape
+from bench.contest import FLOOR, IMPORT_SWAP, OURS, Contender
+from bench.jobs import alignment, assignment, losses, make_contest
+from bench.results import Measurement, Row
+from bench.sweep import sweep_cases
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(autouse=True)
+def without_optional_peers(monkeypatch):
+    """They are slow to start, and the runner must do without them."""
+    for module in (alignment, assignment, losses, machine):
+        monkeypatch.setattr(module, "optional_module", lambda name: None)
+    with mock.patch.dict(os.environ):
+        yield
+
+
+def small(job, **options):
+    name = "3x5x7" if job == "assignment" else "3x12x5x11"
+    return Case(job, name, parse_shape(name), hidden=8, **options).applicable()
+
+
+def measure(case):
+    return runner.measure(case, CPU, budget=1e-9)
+
+
+@pytest.mark.parametrize("job", cases.JOBS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"logits": "untrained", "layout": "sliced"},
+        {"logits": "peaked", "layout": "batch-first", "call": "module"},
+        {"dtype": "bfloat16", "layout": "class-strided", "backward": False},
+    ],
+)
+def test_every_job_agrees_with_its_peers(job, options):
+    row = measure(small(job, **options))
+    assert (row.error, row.dropped) == (None, {})
+    assert row.contenders[OURS].samples == 2
+    assert (IMPORT_SWAP in row.contenders) == (job in ("ctc", "coco"))
+
+
+@pytest.mark.parametrize(
+    ("job", "function", "spoil", "complaint"),
+    [
+        ("ctc", "ctc_loss", lambda loss: loss * 1.01, "the loss"),
+        ("ctc", "ctc_loss", lambda loss: loss + 0.01 * (loss - loss.detach()), "the gradient"),
+        ("coco", "coco_loss", lambda loss: 0 * loss + loss.detach(), "the gradient"),
+        ("projection", "ctc_loss", lambda loss: 2 * loss - loss.detach(), "hidden gradient"),
+        ("ctc-align", "ctc_align", lambda a: a._replace(labels=a.labels.roll(1, 1)), "labels"),
+        ("greedy-decode", "ctc_greedy_decode", lambda d: (d[0].flip(1), d[1]), "tokens"),
+        ("glance-mask", "glance_mask", torch.zeros_like, "chosen frames"),
+        ("assignment", "linear_assignment", lambda columns: columns.flip(1), "a total"),
+        ("assignment", "linear_assignment", torch.zeros_like, "column twice"),
+    ],
+)
+def test_a_wrong_answer_is_not_timed(monkeypatch, job, function, spoil, complaint):
+    right = getattr(coco_loss, function)
+    monkeypatch.setattr(coco_loss, function, lambda *a, **k: spoil(right(*a, **k)))
+    row = measure(small(job))
+    assert row.error.startswith("ours: Disagreement")
+    assert complaint in row.error
+    assert not row.contenders
+
+
+def test_a_broken_further_peer_is_named_and_left_out(monkeypatch):
+    def with_wrong_peer(case, device):
+        contest = make_contest(case, device)
+        wrong = Contender("wrong", lambda logits: (torch.tensor(0.0), logits))
+        return replace(contest, contenders=[*contest.contenders, wrong])
+
+    monkeypatch.setattr(runner, "make_contest", with_wrong_peer)
+    row = measure(small("ctc"))
+    assert row.fastest_peer() == "torch"
+    assert "without wrong (Disagreement" in tables.line(row)
+
+
+def test_ratios_are_to_the_fastest_peer():
+    times = {OURS: 2.0, IMPORT_SWAP: 5.0, FLOOR: 1.6, "torch": 30.0, "optax": 20.0}
+    contenders = {name: Measurement(name in ("torch", "optax"), t) for name, t in times.items()}
+    fast = Row(small("ctc"), contenders=contenders)
+    shown = tables.cells(fast)
+    columns = ("fastest peer", "ratio", "import swap", "over floor")
+    assert [shown[name] for name in columns] == ["optax", "10x", "4x", "1.25x"]
+
+    slow = replace(fast, contenders=contenders | {OURS: Measurement(False, 40.0)})
+    failed = Row(small("ctc"), error="no")
+    assert tables.worst([fast, slow, failed], 2) == [failed, slow]
+
+
+def test_the_peer_of_a_projection_takes_three_matmuls():
+    assert measure(small("projection")).contenders["torch"].figures["matmuls"] == 3
+
+
+def test_peak_memory_counts_what_was_freed_again():
+    _, peak = meters.with_peak_bytes(lambda: torch.ones(10**7).sum(), CPU)
+    if peak is None:
+        pytest.skip("this system does not report resident memory")
+    assert peak >= 35e6
+
+
+@pytest.mark.parametrize("layout", cases.LAYOUTS)
+def test_layouts_and_rotated_copies_hold_the_same_values(layout):
+    logits = inputs.make_logits(small("ctc", layout=layout), CPU)
+    assert logits.is_contiguous() == (layout == "time-major")
+    copies = runner.copies_to_rotate(logits, cache_bytes=2 * logits.nbytes)
+    assert len({copy.data_ptr() for copy in copies}) == 5
+    for copy in copies:
+        assert torch.equal(copy, inputs.make_logits(small("ctc"), CPU))
+        assert copy.stride() == logits.stride()
+
+
+def test_every_generated_target_has_a_ctc_path():
+    shapes = {case.shape for case in sweep_cases() if case.shape.classes}
+    for shape in shapes | {*cases.WORKLOADS.values(), parse_shape("50x9x9x3")}:
+        batch = inputs.make_batch(shape)
+        assert 0 < batch.targets.min() <= batch.targets.max() < shape.classes
+        assert batch.input_lengths.min() >= 0.7 * shape.frames
+        for target, frames, tokens in zip(*batch.on(CPU), strict=True):
+            assert tokens + (target[:tokens].diff() == 0).sum() <= frames
+
+
+def test_a_simd_target_binds_the_peers_too():
+    variables = {"XLA_FLAGS": "--mine"}
+    environment.configure("cpu", "baseline", variables)
+    assert variables["COCO_LOSS_SIMD"] == "baseline"
+    assert variables["ATEN_CPU_CAPABILITY"] == "default"
+    assert variables["XLA_FLAGS"] == "--mine --xla_cpu_max_isa=SSE4_2"
+
+
+@pytest.fixture
+def saved_run(tmp_path):
+    path = tmp_path / "run.json"
+    rows = "--job ctc assignment --workload 2x9x3x7 2x4x4 --logits random --dtype float32 float16"
+    assert main([*rows.split(), "--budget", "1e-9", "--json", str(path)]) == 0
+    return path
+
+
+def test_a_run_is_saved_and_reported(saved_run, capsys):
+    description, rows = results.load(saved_run)
+    assert description["threads"] == torch.get_num_threads()
+    assert [(row.case.job, row.case.dtype) for row in rows] == [
+        (job, dtype) for job in ("ctc", "assignment") for dtype in ("float32", "float16")
+    ]
+    assert main(["report", str(saved_run), "--job", "ctc"]) == 0
+    text = capsys.readouterr().out
+    assert text.count("| 2x9x3x7 | random |") == 2
+    assert "### assignment" not in text
+
+
+def test_the_chart_is_drawn(saved_run, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert main(["report", str(saved_run), "--chart", str(tmp_path / "chart.svg")]) == 0
+    assert "import swap only" in (tmp_path / "chart.svg").read_text()
+
+
+def test_a_failed_row_fails_the_sweep(monkeypatch, capsys):
+    monkeypatch.setattr(coco_loss, "linear_assignment", lambda cost, check: 1 / 0)
+    assert main(["sweep", "--workload", "1x3x3"]) == 1
+    assert "FAILED: ours: ZeroDivisionError" in capsys.readouterr().out.split("Worst ratios")[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("--workload huge", "BxTxSxV"),
+        ("--workload 1x3x4x9", "S <= T"),
+        ("--job assignment --workload nat", "no row"),
+        ("--threads 0", "positive"),
+        ("--device tpu", "cpu, cuda"),
+        ("report", "report FILE"),
+        (f"report {os.devnull}", "was not written by"),
+    ],
+)
+def test_bad_options_are_explained(arguments, complaint, capsys):
+    with pytest.raises(SystemExit):
+        main(arguments.split())
+    assert complaint in capsys.readouterr().err.splitlines()[-1]

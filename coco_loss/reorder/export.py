@@ -1,0 +1,61 @@
+"""Write a word lattice as Moses PLF, OpenFst text or Graphviz."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from urllib.parse import quote
+
+from .lattice import Arc
+
+# Moses cuts a word into factors at "|" even inside quotes; its own tokeniser writes this entity.
+_PLF_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "|": "&#124;", "\n": "&#10;"})
+# Graphviz decodes entities and backslash sequences inside quoted labels.
+_DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+_FST_RESERVED = re.compile(r"[%\s]|^<(?=eps>$)")
+
+
+def to_plf(words: Sequence[str], arcs: Sequence[Arc]) -> str:
+    """One line: for each node, its (word, probability, distance to the next node) arcs."""
+    labels = ["&#42;EPS*" if word == "*EPS*" else word.translate(_PLF_ESCAPES) for word in words]
+    nodes = (
+        "".join(
+            f"('{labels[arc.word]}',{math.exp(-arc.cost):.6g},{arc.target - arc.source}),"
+            for arc in leaving
+        )
+        for _, leaving in groupby(arcs, key=lambda arc: arc.source)
+    )
+    return "(" + "".join(f"({node})," for node in nodes) + ")\n"
+
+
+def to_fst(words: Sequence[str], arcs: Sequence[Arc]) -> str:
+    """An identity transducer with tropical weights, closed by a blank line."""
+    labels = [_fst_symbol(word) for word in words]
+    lines = (
+        f"{source}\t{target}\t{labels[word]}\t{labels[word]}\t{cost:.6g}\n"
+        for source, target, word, cost in arcs
+    )
+    return f"{''.join(lines)}{_final_node(arcs)}\n\n"
+
+
+def fst_symbol_table(words: Iterable[str]) -> str:
+    symbols = ["<eps>", *sorted(set(map(_fst_symbol, words)))]
+    return "".join(f"{symbol}\t{number}\n" for number, symbol in enumerate(symbols))
+
+
+def to_dot(words: Sequence[str], arcs: Sequence[Arc]) -> str:
+    labels = [word.translate(_DOT_ESCAPES) for word in words]
+    edges = (f'  {arc.source} -> {arc.target} [label="{labels[arc.word]}"];\n' for arc in arcs)
+    return (
+        "digraph {\n  rankdir=LR;\n  node [shape=circle];\n"
+        f"  {_final_node(arcs)} [shape=doublecircle];\n{''.join(edges)}}}\n"
+    )
+
+
+def _fst_symbol(word: str) -> str:
+    """The format has no quoting, so what it would misread is percent-encoded."""
+    return _FST_RESERVED.sub(lambda match: quote(match[0]), word)
+
+
+def _final_node(arcs: Sequence[Arc]) -> int:
+    return arcs[-1].target if arcs else 0

@@ -1,0 +1,51 @@
+"""Numbered lines in, whole files out, and errors that say where."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+Line = tuple[int, str]
+
+
+class InputError(ValueError):
+    """A fault in a user's file."""
+
+    def __init__(self, path: StrPath, line: int | None, cause: object) -> None:
+        super().__init__(path, line, str(cause))
+        self.path, self.line, self.cause = path, line, str(cause)
+
+    def __str__(self) -> str:
+        place = self.path if self.line is None else f"{self.path}:{self.line}"
+        return f"{place}: {self.cause}"
+
+
+def read_lines(path: StrPath) -> Iterator[Line]:
+    """Each line of a UTF-8 file with its number, less a BOM and the blanks at both ends."""
+    # Undecodable bytes pass as surrogates, so that the error can name their line.
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                is_text = b"\0" not in line.encode()
+            except UnicodeEncodeError:
+                is_text = False
+            if not is_text:
+                raise InputError(path, number, "this is not UTF-8 text; save the file as UTF-8")
+            yield number, line.strip("\ufeff \t\n")
+
+
+def write_atomically(path: StrPath, text: str) -> None:
+    """Leave either the old file or the whole new one, whatever interrupts."""
+    destination = Path(path).resolve()
+    if destination.exists() and not destination.is_file():
+        raise InputError(path, None, "this is not a regular file, so it cannot be replaced")
+    partial = destination.with_name(f".{destination.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(partial, "x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, destination)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -22,6 +22,8 @@ LEAST_ROUNDS = 3
 OVERRUN = 8
 # A fast call is repeated for this share of the budget at each turn.
 TURN_SHARE = 1 / 40
+# A call shorter than this is swayed by sleeping threads and cold caches, so it is warmed first.
+SHORT_CALL_SECONDS = 0.02
 # Idle threads of OpenMP, jax and the lap solvers spin for some milliseconds before they sleep.
 SPIN_DOWN_SECONDS = 0.02
 MOST_COPIES = 256
@@ -96,18 +98,18 @@ def _turns(entrants: list[_Entrant]) -> Iterator[_Entrant]:
 def _timing_round(entrants: list[_Entrant], turn_seconds: float, device: torch.device) -> None:
     for entrant in _turns(entrants):
         ends = time.perf_counter() + turn_seconds
-        times = [entrant.timed_call(device)]
+        first = entrant.timed_call(device)
+        entrant.times.append(entrant.timed_call(device) if first < SHORT_CALL_SECONDS else first)
         while time.perf_counter() < ends:
-            times.append(entrant.timed_call(device))
-        # Where there are more, a turn's first call only wakes the threads and fills the caches.
-        entrant.times += times[1:] or times
+            entrant.times.append(entrant.timed_call(device))
 
 
 def _memory_round(entrants: list[_Entrant], gradient_bytes: int, device: torch.device) -> None:
     """Comes last, since emptying malloc's cache would slow whoever ran first after it."""
     for entrant in _turns(entrants):
         elapsed, peak = meters.with_peak_bytes(partial(entrant.timed_call, device), device)
-        entrant.times.append(elapsed)
+        if elapsed >= SHORT_CALL_SECONDS:
+            entrant.times.append(elapsed)
         if peak is not None and (device.type == "cpu" or entrant.contender.torch_memory):
             entrant.measurement.peak_bytes = max(0, peak - gradient_bytes)
 

@@ -64,36 +64,29 @@ def _masked_batch(case: Case) -> tuple[Batch, Tensor]:
     return replace(batch, input_lengths=batch.target_lengths), mask
 
 
-def _other_ctc_peers(case: Case, batch: Batch, logits: Tensor) -> list[Contender]:
-    peers = []
-    frames, device = case.shape.frames, logits.device
-    if device.type == "cuda":
-        arguments = ctc.cudnn_arguments(frames, batch.targets, batch.target_lengths)
-        if torch._use_cudnn_ctc_loss(common.log_softmax(logits), *arguments, 0):
-            time_major = replace(case, layout="time-major")
-            peers.append(
-                Contender(
-                    "cudnn",
-                    common.training_step(
-                        case, lambda leaf: torch.ctc_loss(common.log_softmax(leaf), *arguments)
-                    ),
-                    lambda data: common.as_leaf(
-                        time_major, ctc.blank_padding(data, batch.input_lengths)
-                    ),
-                )
-            )
-    if optional_module("optax") and ctc.jax_runs_on(device):
-        step = ctc.optax_ctc(frames, *batch.with_host_lengths(device), case.backward)
-        peers.append(
-            Contender(
-                "optax",
-                step,
-                lambda data: ctc.to_jax(data.transpose(0, 1)),
-                own_threads=True,
-                torch_memory=False,
-            )
-        )
-    return peers
+def _cudnn_peers(case: Case, batch: Batch, logits: Tensor) -> list[Contender]:
+    arguments = ctc.cudnn_arguments(case.shape.frames, batch.targets, batch.target_lengths)
+    if not (
+        logits.is_cuda and torch._use_cudnn_ctc_loss(common.log_softmax(logits), *arguments, 0)
+    ):
+        return []
+
+    def prepare(data: Tensor) -> Tensor:
+        return ctc.blank_padding(data, batch.input_lengths).requires_grad_(case.backward)
+
+    step = common.training_step(case, lambda leaf: F.ctc_loss(common.log_softmax(leaf), *arguments))
+    return [Contender("cudnn", step, prepare)]
+
+
+def _optax_peers(case: Case, batch: Batch, device: torch.device) -> list[Contender]:
+    if not (optional_module("optax") and ctc.jax_runs_on(device)):
+        return []
+
+    def prepare(data: Tensor) -> Any:
+        return ctc.to_jax(data.transpose(0, 1))
+
+    step = ctc.optax_ctc(case.shape.frames, *batch.with_host_lengths(device), case.backward)
+    return [Contender("optax", step, prepare, own_threads=True, torch_memory=False)]
 
 
 def _checker(
@@ -163,7 +156,7 @@ def contest(case: Case, device: torch.device) -> Contest:
     else:
         contenders.append(peer("torch"))
     if case.job == "ctc":
-        contenders += _other_ctc_peers(case, batch, logits)
+        contenders += _cudnn_peers(case, batch, logits) + _optax_peers(case, batch, device)
     return Contest(
         logits,
         [*contenders, common.floor(case.backward)],

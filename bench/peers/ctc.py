@@ -41,8 +41,8 @@ def blank_padding(logits: Tensor, input_lengths: Tensor) -> Tensor:
 
 def cudnn_arguments(
     frames: int, targets: Tensor, target_lengths: Tensor
-) -> tuple[Tensor, list[int], list[int]]:
-    """Targets and lengths in the form that makes torch's CTC choose cuDNN."""
+) -> tuple[Tensor, Any, Any]:
+    """Concatenated int32 targets on the host and lists of lengths, as cuDNN's path requires."""
     concatenated = targets[within(target_lengths, targets.shape[1], targets.device)]
     return concatenated.to("cpu", torch.int32), [frames] * len(targets), target_lengths.tolist()
 

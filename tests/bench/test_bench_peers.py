@@ -124,7 +124,7 @@ def test_viterbi_finds_the_best_of_all_paths(batch):
 def test_cudnn_form_is_the_same_problem(batch):
     logits, targets, input_lengths, target_lengths = batch
     padded = ctc.blank_padding(logits, input_lengths).log_softmax(2)
-    loss = torch.ctc_loss(padded, *ctc.cudnn_arguments(len(logits), targets, target_lengths))
+    loss = F.ctc_loss(padded, *ctc.cudnn_arguments(len(logits), targets, target_lengths))
     torch.testing.assert_close(loss, F.ctc_loss(logits.log_softmax(2), *batch[1:]))
 
 

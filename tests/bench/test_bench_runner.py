@@ -49,7 +49,7 @@ def measure(case):
 def test_every_job_agrees_with_its_peers(job, options):
     row = measure(small(job, **options))
     assert (row.error, row.dropped) == (None, {})
-    assert row.contenders[OURS].samples == 2
+    assert row.contenders[OURS].samples > 0
     assert (IMPORT_SWAP in row.contenders) == (job in ("ctc", "coco"))
 
 

@@ -1,0 +1,96 @@
+"""Batched linear assignment."""
+
+import torch
+from torch import Tensor
+
+from . import _backend, _native, _ops
+from ._arguments import Lengths, as_lengths, require_tensor
+from ._backend import DTYPE_CODES, MAX_LENGTH, array_of
+
+
+def _raise_for_unsolved(verdicts: Tensor, maximize: bool) -> None:
+    for matrix, verdict in enumerate(verdicts.tolist()):
+        if verdict == _native.INFEASIBLE:
+            raise ValueError(
+                f"cost: matrix {matrix} is infeasible: every assignment needs a forbidden pair"
+            )
+        if verdict:
+            raise ValueError(f"cost: matrix {matrix} holds NaN or {'+inf' if maximize else '-inf'}")
+
+
+def _assign(
+    cost: Tensor,
+    row_lengths: Tensor | None,
+    col_lengths: Tensor | None,
+    maximize: bool,
+    check: bool,
+    run: bool = True,
+) -> Tensor:
+    if cost.dim() != 3:
+        raise ValueError(f"cost must be (B, N, M) or (N, M), not {tuple(cost.shape)}")
+    if cost.dtype not in DTYPE_CODES:
+        raise TypeError(f"cost must hold floats or integers, not {cost.dtype}")
+    batch, rows, columns = cost.shape
+    limits = ((row_lengths, "row_lengths", rows), (col_lengths, "col_lengths", columns))
+    for lengths, name, _ in limits:
+        _backend.check_lengths(lengths, name, batch)
+    if run and max(rows, columns) > MAX_LENGTH:
+        raise ValueError(f"cost is {rows} x {columns}; the limit is {MAX_LENGTH} each way")
+    column_of_row = cost.new_empty((batch, rows), dtype=torch.int64)
+    if not run:
+        return column_of_row
+
+    backend = _backend.backend_for(cost.device)
+    for lengths, name, limit in limits:
+        if lengths is not None and lengths.is_cpu:
+            _native.check_lengths(array_of(lengths), name, batch, limit)
+    if cost.dtype not in (torch.float32, torch.float64):
+        cost = cost.float() if cost.dtype.itemsize <= 2 else cost.double()
+    row_lengths, col_lengths = (_backend.move(lengths, cost.device) for lengths, _, _ in limits)
+    verdicts = cost.new_empty(batch, dtype=torch.int32)
+    _native.assign(
+        backend,
+        (batch, rows, columns),
+        array_of(cost),
+        array_of(row_lengths),
+        array_of(col_lengths),
+        maximize,
+        column_of_row.data_ptr(),
+        verdicts.data_ptr(),
+    )
+    if check and verdicts.any():
+        _raise_for_unsolved(verdicts, maximize)
+    return column_of_row
+
+
+_ops.register(
+    "linear_assignment",
+    "(Tensor cost, Tensor? row_lengths, Tensor? col_lengths, bool maximize, bool check) -> Tensor",
+    _assign,
+)
+
+
+def linear_assignment(
+    cost: Tensor,
+    row_lengths: Lengths = None,
+    col_lengths: Lengths = None,
+    *,
+    maximize: bool = False,
+    check: bool = True,
+) -> Tensor:
+    """Each row's column in the assignment of least total cost, or -1; int64, (B, N) or (N,).
+
+    `cost` is (B, N, M) or (N, M), and the lengths make the batch ragged. `inf` (`-inf` with
+    `maximize`) forbids a pair. A matrix that is infeasible, or holds NaN or the other infinity,
+    raises ValueError. With `check=False` its rows are all -1, and nothing waits for the GPU.
+    """
+    require_tensor(cost, "cost")
+    unbatched = cost.dim() == 2
+    tensors = (
+        cost.detach()[None] if unbatched else cost.detach(),
+        as_lengths(row_lengths, "row_lengths"),
+        as_lengths(col_lengths, "col_lengths"),
+    )
+    solver = _assign if _ops.is_plain(*tensors) else torch.ops.coco_loss.linear_assignment
+    column_of_row = solver(*tensors, maximize, check)
+    return column_of_row[0] if unbatched else column_of_row

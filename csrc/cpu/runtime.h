@@ -1,0 +1,24 @@
+// Threads and memory for the CPU kernels. Compiled once, for the baseline instruction set.
+#pragma once
+
+#include "common/job.h"
+
+namespace coco {
+
+struct Work {
+  int64_t items;
+  double nanoseconds;    // a rough total, to decide how many threads are worth waking
+  size_t scratch_bytes;  // for each thread
+  bool keep_denormals = false;
+};
+
+using ItemTask = void (*)(const void* closure, Range items, char* scratch);
+
+// Runs `task` over all items on torch's threads. What it throws is rethrown here, from the lowest
+// items first, so that errors do not depend on the thread count.
+void run_items(const Context& context, const Work& work, ItemTask task, const void* closure);
+
+// Page faults on a fresh buffer can cost more than the kernel that fills it.
+void advise_huge_pages(void* data, size_t bytes);
+
+}  // namespace coco

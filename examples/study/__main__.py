@@ -56,9 +56,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     report, figure = Report(trials, losses), folder / "study.png"
     report.draw(figure)
-    print(report.table())
-    print("\nCells: accuracy ±half its range over seeds (output length over reference length)")
-    print(f"Training took {report.cpu_minutes():.1f} CPU minutes. Figure: {figure}")
+    legend = "Cells: accuracy ±half its range over seeds (output length over reference length)"
+    cost = f"Training took {report.cpu_minutes():.1f} CPU minutes. Figure: {figure}"
+    command.print_utf8([report.table(), "", legend, cost])
 
 
 if __name__ == "__main__":

@@ -1,0 +1,161 @@
+import itertools
+import math
+
+import pytest
+import torch
+
+from coco_loss import ctc_align, modified_oaxe_align
+from examples.nat.batches import collate, shuffled_epochs
+from examples.nat.decoding import best_per_frame, greedy_ctc, translate
+from examples.nat.losses import LOSSES
+from examples.nat.model import Architecture, Transformer, stretch
+from examples.nat.objective import Glancing, Objective
+from examples.nat.storage import atomic_write, load_checkpoint, save_checkpoint
+from examples.nat.training import Schedule, Trainer
+from examples.study.grammar import Language, Variety
+from examples.study.scoring import score
+
+CPU = torch.device("cpu")
+LANGUAGE = Language({"N": 4, "V": 4, "JJ": 4, "RB": 4, "DT": 3}, Variety(), seed=0)
+PAIRS = [pair for pair in LANGUAGE.sample_as_classes(400) if len(pair.source) < 7]
+CLASSES = LANGUAGE.size + 1
+
+
+def tiny_model(frames_per_token=2, layers=2, **options):
+    torch.manual_seed(0)
+    architecture = Architecture(width=32, layers=layers, heads=2, feedforward=32, **options)
+    return Transformer(architecture, CLASSES, CLASSES, frames_per_token)
+
+
+def tiny_trainer(model, steps, **options):
+    return Trainer(model, PAIRS, Schedule(steps, 96, 1e-2, **options), seed=0)
+
+
+def batch_and_frames(pairs):
+    batch = collate(pairs, CPU)
+    return batch, 2 * batch.source_lengths
+
+
+def test_an_epoch_has_every_pair_once_within_the_token_budget_and_the_next_differs():
+    stream = shuffled_epochs(PAIRS, batch_tokens=50, seed=0)
+    epochs = [[], []]
+    for epoch in epochs:
+        while len(epoch) < len(PAIRS):
+            batch = next(stream)
+            assert collate(batch, CPU).source.numel() <= 50
+            epoch += batch
+        assert sorted(epoch) == sorted(PAIRS)
+    assert epochs[0] != epochs[1]
+
+
+def test_stretching_spreads_each_sentence_over_its_own_frames():
+    states = torch.tensor([[1.0, 2, 3], [4, 5, 0]])[..., None]
+    frames = stretch(states, torch.tensor([3, 2]), torch.tensor([6, 3]))[..., 0]
+    assert frames[0].tolist() == [1, 1, 2, 2, 3, 3]
+    assert frames[1, :3].tolist() == [4, 4, 5]
+
+
+def test_padding_does_not_reach_a_sentence():
+    model = tiny_model(layerwise=True)
+    short, long = (pick(PAIRS, key=lambda pair: len(pair.source)) for pick in (min, max))
+    alone, padded = (
+        model(batch.source, batch.source_lengths, frames)[-1][0]
+        for batch, frames in map(batch_and_frames, ([short], [short, long]))
+    )
+    torch.testing.assert_close(padded[: len(alone)], alone)
+
+
+@pytest.mark.parametrize("losses", ["XE XE", "AXE AXE", "CTC CTC", "XE OAXE", "CTC CoCO"])
+def test_every_loss_learns_a_word_for_word_language(losses):
+    uses_ctc = "CTC" in losses
+    model = tiny_model(2 if uses_ctc else None, layers=1)
+    trainer = tiny_trainer(model, 80)
+    for name in losses.split():
+        trainer.train(Objective(name, LOSSES[name]), trainer.step + 40, progress=False)
+    sources, references = zip(*PAIRS, strict=True)
+    decoder = greedy_ctc if uses_ctc else best_per_frame
+    outputs = translate(model, sources, decoder, gold_lengths=list(map(len, references)))
+    assert score(outputs, references) == pytest.approx((1, 1), abs=0.1)
+
+
+def test_the_first_layer_takes_the_loss_and_later_layers_their_own():
+    model, (batch, frames) = tiny_model(layers=3, layerwise=True), batch_and_frames(PAIRS[:4])
+    layers = model(batch.source, batch.source_lengths, frames)
+    terms = [
+        LOSSES[name](logits, batch.target, frames, batch.target_lengths)
+        for name, logits in zip(["CoCO", "CTC", "CTC"], layers, strict=True)
+    ]
+    objective = Objective("CoCO", LOSSES["CoCO"], later_layers_loss=LOSSES["CTC"])
+    torch.testing.assert_close(objective(model, batch, frames), sum(terms) / 3)
+
+
+def test_a_coco_glance_follows_the_model_order_and_shows_as_many_tokens_as_are_wrong():
+    batch, frames = batch_and_frames([([1, 2], [5, 6])])
+    logits = torch.zeros(1, 4, CLASSES)
+    logits[0, :2, 6] = logits[0, 2:, 5] = 5  # the target, reversed
+    logits[0, :3, 9] = 6  # but three frames prefer a wrong word
+    hints = Glancing(modified_oaxe_align, ratio=1.0).hints(logits, batch, frames)[0]
+    shown = hints >= 0
+    assert shown.sum() == 3
+    assert hints[shown].tolist() == torch.tensor([6, 6, 5, 5])[shown].tolist()
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_glancing_changes_the_loss_and_every_weight_still_gets_a_gradient(bfloat16):
+    losses = []
+    for glancing in None, Glancing(ctc_align, 0.5):
+        trainer = tiny_trainer(tiny_model(layerwise=True), 1, bfloat16=bfloat16)
+        trainer.train(Objective("CTC", LOSSES["CTC"], glancing=glancing), 1, progress=False)
+        assert all(weight.grad.any() for weight in trainer.model.parameters())
+        losses += trainer.losses
+    assert losses[0] != losses[1]
+
+
+def test_a_loss_that_is_not_finite_stops_training_before_the_weights_change():
+    trainer = tiny_trainer(tiny_model(), 2)
+    broken = Objective("broken", lambda logits, *_: logits.sum() * math.nan)
+    with pytest.raises(FloatingPointError, match="update 1"):
+        trainer.train(broken, 2, progress=False)
+    torch.testing.assert_close(trainer.model.state_dict(), tiny_model().state_dict())
+
+
+def test_checkpoints_are_saved_on_the_clock_and_at_the_end():
+    trainer, saved = tiny_trainer(tiny_model(layers=1), 5), []
+    for until, seconds in (2, 0), (5, math.inf):
+        trainer.train(
+            Objective("CTC", LOSSES["CTC"]),
+            until,
+            save=lambda: saved.append(trainer.step),
+            save_seconds=seconds,
+        )
+    assert saved == [1, 2, 5]
+
+
+def test_the_rate_rises_to_its_peak_and_falls_but_never_to_zero():
+    rates = [Schedule(20, 1, 0.5).rate_at(step) for step in range(20)]
+    assert rates[:3] == [0.25, 0.5, 0.5]
+    assert all(earlier > later > 0 for earlier, later in itertools.pairwise(rates[2:]))
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_no_other(tmp_path):
+    path = tmp_path / "checkpoint.pt"
+    save_checkpoint(path, {"step": 1})
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert load_checkpoint(path)["step"] == 1
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_damaged_and_foreign_checkpoints_are_refused(tmp_path):
+    path = tmp_path / "checkpoint.pt"
+    save_checkpoint(path, {"format": 99})
+    with pytest.raises(ValueError, match="format 99"):
+        load_checkpoint(path)
+    for contents in path.read_bytes()[:200], b"", b"some text":
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match="damaged"):
+            load_checkpoint(path)
+    save_checkpoint(path, {"code": Variety()})  # loading an object could run any code
+    with pytest.raises(ValueError, match="not a checkpoint"):
+        load_checkpoint(path)

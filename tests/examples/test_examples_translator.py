@@ -1,0 +1,166 @@
+import os
+import random
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from examples.nat.decoding import greedy_ctc
+from examples.peer_checks import curves, step_cost
+from examples.translator import pieces, train, translate
+from examples.translator.beam import BeamSearch
+from examples.translator.run import Run
+
+WORDS = {"one": "いち", "two": "に", "three": "さん", "four": "よん", "five": "ご", "six": "ろく"}
+TINY = "--width 32 --layers 1 --heads 2 --batch-tokens 64 --frames-per-token 2 --device cpu"
+BEST_SYSTEM = "--layers 2 --layerwise --coco-first-layer --glance 0.5 --dropout 0.1"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("corpus"), random.Random(0)
+    sentences = [rng.sample(list(WORDS), rng.randint(2, 5)) for _ in range(200)]
+    for name, spell in ("source", str), ("target", WORDS.get):
+        text = "".join(" ".join(map(spell, words)) + "\n" for words in sentences)
+        (folder / name).write_text(text, encoding="utf-8")
+    return [str(folder / "source"), str(folder / "target")]
+
+
+@pytest.fixture(scope="module")
+def trained(files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    run_train(files, folder, f"{TINY} --steps 80 --coco-after 50 --learning-rate 0.01")
+    return str(folder)
+
+
+def run_train(files, folder, options=""):
+    train.main([*files, "--out", str(folder), *options.split()])
+
+
+def write_unigrams(path, log10_probabilities):
+    """An ARPA model. KenLM wants two orders, so it has one bigram, which no sentence uses."""
+    entries = {"<unk>": -9, "<s>": -9, "</s>": -1} | log10_probabilities
+    unigrams = "".join(f"{score}\t{word}\t0\n" for word, score in entries.items())
+    path.write_text(
+        f"\\data\\\nngram 1={len(entries)}\nngram 2=1\n\n\\1-grams:\n{unigrams}\n"
+        "\\2-grams:\n-9\t<unk> <unk>\n\n\\end\\\n",
+        encoding="utf-8",
+    )
+    return path
+
+
+def test_a_trained_model_translates_line_for_line(trained, tmp_path, capsys):
+    (tmp_path / "new").write_bytes(b"\xef\xbb\xbffive one\ttwo\r\n\r\nsix three\r\n")
+    translate.main([trained, str(tmp_path / "new")])
+    assert capsys.readouterr().out == "ご いち に\n\nろく さん\n"
+
+
+@pytest.mark.parametrize("with_lm", [False, True])
+def test_translations_are_scored_against_references(trained, files, tmp_path, capsys, with_lm):
+    options = []
+    if with_lm:
+        pieces.main([trained, files[1]])
+        used = set(capsys.readouterr().out.split())
+        assert used == {"▁" + word for word in WORDS.values()}
+        options = ["--lm", str(write_unigrams(tmp_path / "lm.arpa", dict.fromkeys(used, -0.8)))]
+    translate.main([trained, files[0], "--reference", files[1], "--tokenize", "none", *options])
+    bleu, chrf = re.search(r"BLEU (\S+)  chrF (\S+)", capsys.readouterr().err).groups()
+    assert float(bleu) > 95 and float(chrf) > 95
+
+
+def test_a_line_too_long_to_be_a_sentence_is_refused(trained, tmp_path):
+    (tmp_path / "long").write_text("one\n" + "two " * 300)
+    with pytest.raises(ValueError, match="line 2: 300 pieces"):
+        translate.main([trained, str(tmp_path / "long")])
+
+
+def test_the_language_model_and_the_blank_penalty_overturn_close_calls(tmp_path):
+    lm = write_unigrams(tmp_path / "lm.arpa", {"a": -3, "b": -0.1})
+    frames = [[0.01, 0.54, 0.45], [0.98, 0.01, 0.01], [0.01, 0.01, 0.98], [0.01, 0.98, 0.01]]
+    logits = torch.tensor([frames, [[0.7, 0.01, 0.29]] * 4]).log()
+    lengths = torch.tensor([3, 1])
+
+    def search(lm_weight, blank_penalty):
+        return BeamSearch(lm, ["<blank>", "a", "b"], 8, lm_weight, blank_penalty)(logits, lengths)
+
+    assert search(0, 0) == greedy_ctc(logits, lengths) == [[1, 2], []]
+    assert search(0.5, 0) == [[2, 2], []]
+    assert search(0, 1.5) == [[1, 2], [2]]
+    with pytest.raises(ValueError, match="as a KenLM model"):
+        BeamSearch(tmp_path / "missing", ["<blank>"], 8, 0, 0)
+
+
+def test_a_paused_and_branched_run_equals_an_unbroken_one(files, tmp_path):
+    options = f"{TINY} {BEST_SYSTEM} --steps 6"
+    run_train(files, tmp_path / "whole", f"{options} --coco-after 3")
+    run_train(files, tmp_path / "parts", f"{options} --stop-after 2")
+    run_train(files, tmp_path / "parts", "--coco-after 3 --stop-after 4 --device cpu")
+    assert Run.load(tmp_path / "parts").step == 4
+    run_train(files, tmp_path / "parts", "--device cpu")
+    whole, parts = (Run.load(tmp_path / name).training_state for name in ("whole", "parts"))
+    for key in "losses", "model":
+        torch.testing.assert_close(parts[key], whole[key], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("swap_files", "options", "message"),
+    [
+        (False, "--width 64", "started with --width 32, not 64"),
+        (False, "--coco-after 60", "50 of its 80 updates under CTC"),
+        (False, "--steps 70", "already made 80 updates"),
+        (True, "--steps 90", "other text"),
+    ],
+)
+def test_a_run_is_not_resumed_as_another(trained, files, swap_files, options, message):
+    checkpoint = Path(trained, "checkpoint.pt")
+    before = checkpoint.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        run_train(files[::-1] if swap_files else files, trained, options)
+    assert checkpoint.read_bytes() == before
+
+
+def test_a_finished_run_can_be_extended(trained, files, tmp_path):
+    run_train(files, shutil.copytree(trained, tmp_path / "copy"), "--steps 82")
+    assert Run.load(tmp_path / "copy").step == 82
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_two_processes_under_torchrun_learn_from_both_their_batches(files, tmp_path):
+    options = f"{TINY} {BEST_SYSTEM} --steps 3 --coco-after 1"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"--nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    command = f"-m torch.distributed.run {launch} -m examples.translator.train {options}"
+    subprocess.run(
+        [sys.executable, *command.split(), *files, "--out", tmp_path / "two"],
+        cwd=Path(train.__file__).parents[2],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        check=True,
+        timeout=600,
+    )
+    run_train(files, tmp_path / "one", options)
+    two, one = (Run.load(tmp_path / name).training_state["losses"] for name in ("two", "one"))
+    assert len(two) == 3
+    assert two[0] == pytest.approx(one[0].item())  # the first process starts on the same batch
+    assert two[1] != pytest.approx(one[1].item())
+
+
+def test_the_loss_curve_follows_that_of_torch(files, capsys):
+    curves.main([*files, "--steps", "6", "--device", "cpu"])
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert len(rows) == 6
+    assert all(float(row[4]) < 1e-3 for row in rows)
+    assert float(rows[-1][2]) < float(rows[0][2])
+
+
+def test_step_cost_measures_each_contender(trained, files, capsys):
+    step_cost.main([trained, *files, "--batches", "2", "--device", "cpu"])
+    rows = [line.split("|") for line in capsys.readouterr().out.splitlines()[2:]]
+    names = [row[1].strip() for row in rows]
+    assert names == ["ctc_loss", "F.ctc_loss", "coco_loss", "torch + scipy"]
+    assert all(float(row[2]) > 0 and float(row[3]) > 0 for row in rows)

@@ -67,9 +67,14 @@ struct Moves {
 
   COCO_INLINE States<Word>& word(int64_t t, int64_t at) const { return moved[t * words + at]; }
 
-  // Writes the best path, which ends on the last label or on the blank after it.
+  // Given the scores of ending on the last blank and on the last label, writes the better path and
+  // returns its score.
   template <class Real>
-  COCO_INLINE void trace_back(const Sequence<Real>& sequence, bool on_label) const {
+  COCO_INLINE double finish(const Sequence<Real>& sequence, double blank, double label) const {
+    const double score = larger(label, blank);
+    // A score that overflowed leaves no moves to follow.
+    if (!(score > -kInfinity && score < kInfinity)) return score;
+    bool on_label = label > blank;
     int position = sequence.tokens - on_label;
     for (int t = sequence.frames - 1; t >= 0; --t) {
       sequence.row(kPathRow)[t] = on_label ? position : kUnmatched;
@@ -79,6 +84,7 @@ struct Moves {
       on_label = blank_moved && (!on_label || may_skip_blank(sequence, position));
       position -= on_label;
     }
+    return score;
   }
 
   int64_t words;

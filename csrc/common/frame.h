@@ -118,6 +118,12 @@ COCO_INLINE bool outranks(Real score, Real best) {
   return !(score <= best) && best == best;
 }
 
+// Kept in range, since the backward op is handed the index by its caller.
+template <class Real>
+COCO_INLINE int64_t class_of_slot(const Job& job, const Sequence<Real>& sequence, int slot) {
+  return smaller<uint32_t>(sequence.row(kClassRow)[slot], job.classes - 1);
+}
+
 template <class Real>
 struct FrameGradient {
   COCO_INLINE FrameGradient(const Job& job, const Sequence<Real>& sequence, const Array& upstream,

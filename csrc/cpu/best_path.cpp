@@ -30,9 +30,7 @@ class BestPath {
     const double blank = states_[end / kSize].blank.score[end % kSize];
     const double label =
         end ? states_[(end - 1) / kSize].label.score[(end - 1) % kSize] : -kInfinity;
-    const double score = larger(label, blank);
-    if (score > -kInfinity) moves_.trace_back(sequence_, label > blank);
-    return score;
+    return moves_.finish(sequence_, blank, label);
   }
 
  private:

@@ -19,10 +19,9 @@ template <bool kSoftmax, bool kUniform, class Storage, class Real>
 COCO_INLINE void subtract_occupancy(const Job& job, const Sequence<Real>& sequence, int64_t t,
                                     const FrameGradient<Real> frame, Storage* gradient) {
   constexpr int kStep = kLanes<Real>;
-  const int32_t* classes = sequence.row(kClassRow);
-  const uint32_t last_class = job.classes - 1;
+
   const auto gradient_of = [&](int slot) -> Storage& {
-    return gradient[smaller<uint32_t>(classes[slot], last_class)];
+    return gradient[class_of_slot(job, sequence, slot)];
   };
   if constexpr (sizeof(Storage) > 2) {
     for (int slot = frame.slots.begin; slot < frame.slots.end; ++slot)

@@ -1,0 +1,99 @@
+// A test-only stand-in for the CUDA runtime, so that g++ can compile the real kernels and launch
+// code and run each thread as a fiber. It checks synchronisation, bounds and launch limits. It says
+// nothing about speed, streams or the GPU's memory model.
+#pragma once
+
+#include <math.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <utility>
+
+#define __global__
+#define __device__
+#define __shared__
+#define __forceinline__ inline
+#define __align__(bytes)
+#define __launch_bounds__(...)
+#define CUDART_VERSION 13000
+
+struct dim3 {
+  dim3(unsigned x = 1) : x(x) {}
+  unsigned x;
+};
+
+struct __attribute__((aligned(16), may_alias)) uint4 {
+  unsigned x, y, z, w;
+};
+
+extern dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+namespace shim {
+
+enum class Meeting { barrier, shuffle_xor, shuffle_up, ballot, minimum };
+
+// Blocks until the whole block, or for the others the whole warp, has come to the same meeting.
+unsigned meet(Meeting meeting, unsigned mask, unsigned value, int operand);
+
+// Throws std::runtime_error for what a GPU would hang on or silently get wrong.
+void run_grid(unsigned blocks, unsigned threads, size_t shared_bytes,
+              const std::function<void()>& thread);
+
+}  // namespace shim
+
+inline void __syncthreads() { shim::meet(shim::Meeting::barrier, ~0u, 0, 0); }
+inline unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance) {
+  return shim::meet(shim::Meeting::shuffle_xor, mask, value, distance);
+}
+inline unsigned __shfl_up_sync(unsigned mask, unsigned value, int distance) {
+  return shim::meet(shim::Meeting::shuffle_up, mask, value, distance);
+}
+inline unsigned __ballot_sync(unsigned mask, bool vote) {
+  return shim::meet(shim::Meeting::ballot, mask, vote, 0);
+}
+inline unsigned __reduce_min_sync(unsigned mask, unsigned value) {
+  return shim::meet(shim::Meeting::minimum, mask, value, 0);
+}
+
+enum cudaError_t {
+  cudaSuccess,
+  cudaErrorInvalidValue,
+  cudaErrorInvalidConfiguration,
+  cudaErrorInsufficientDriver,
+  cudaErrorUnsupportedPtxVersion,
+  cudaErrorNoKernelImageForDevice
+};
+enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+using cudaStream_t = struct Stream*;
+
+const char* cudaGetErrorString(cudaError_t status);
+cudaError_t cudaGetDevice(int* device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device);
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute which, int value);
+cudaError_t cudaMemsetAsync(void* data, int value, size_t bytes, cudaStream_t stream);
+
+namespace shim {
+
+cudaError_t check_launch(const void* kernel, dim3 grid, dim3 block, size_t shared_bytes);
+
+template <class... Parameters, size_t... kIndex>
+void call(void (*kernel)(Parameters...), void** arguments, std::index_sequence<kIndex...>) {
+  kernel(*static_cast<Parameters*>(arguments[kIndex])...);
+}
+
+}  // namespace shim
+
+template <class... Parameters>
+cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void** arguments,
+                             size_t shared_bytes, cudaStream_t) {
+  static_assert((sizeof(Parameters) + ...) <= 4096, "a kernel takes at most 4 KB of parameters");
+  const cudaError_t status =
+      shim::check_launch(reinterpret_cast<const void*>(kernel), grid, block, shared_bytes);
+  if (status != cudaSuccess) return status;
+  shim::run_grid(grid.x, block.x, shared_bytes,
+                 [&] { shim::call(kernel, arguments, std::index_sequence_for<Parameters...>{}); });
+  return cudaSuccess;
+}

@@ -1,0 +1,140 @@
+"""Checks ctc_loss and ctc_align on a pretrained wav2vec2 model and a spoken sentence.
+
+Needs `pip install transformers` and the programs espeak-ng and sox. Downloads the model. The words
+are spoken one at a time and joined, so that their true times are known.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from coco_loss import ctc_align, ctc_greedy_decode, ctc_loss
+
+MODEL = "facebook/wav2vec2-base-960h"
+SENTENCE = "she sells fresh bread and green apples at the little market every morning"
+SAMPLE_RATE = 16_000
+PAUSE_SAMPLES = 1_600
+TOLERANCE = 1e-3
+
+Span = tuple[float, float]
+
+
+def speak(word: str) -> Tensor:
+    """The word's samples, without the silence around them."""
+    speech = ["espeak-ng", "-v", "en-us", "-s", "150", "--stdout", word]
+    wave = subprocess.run(speech, capture_output=True, check=True).stdout
+    trim = ["silence", "1", "0.005", "0.5%", "reverse"] * 2
+    convert = ["sox", "-t", "wav", "-", "-t", "f32", "-r", str(SAMPLE_RATE), "-", *trim]
+    samples = subprocess.run(convert, input=wave, capture_output=True, check=True).stdout
+    return torch.frombuffer(bytearray(samples), dtype=torch.float32)
+
+
+def record(words: list[str]) -> tuple[Tensor, list[Span]]:
+    """The sentence's samples, and the seconds at which each word starts and ends."""
+    audio, spans = torch.zeros(PAUSE_SAMPLES), []
+    for word in words:
+        samples = speak(word)
+        spans.append((len(audio) / SAMPLE_RATE, (len(audio) + len(samples)) / SAMPLE_RATE))
+        audio = torch.cat([audio, samples, torch.zeros(PAUSE_SAMPLES)])
+    return audio, spans
+
+
+def relative_error(actual: tuple[Tensor, ...], expected: tuple[Tensor, ...]) -> float:
+    differences = [a - e for a, e in zip(actual, expected, strict=True)]
+    norm = torch.nn.utils.get_total_norm
+    return (norm(differences) / norm(expected)).item()
+
+
+def compare_losses(model: Any, output: Any, labels: Tensor) -> bool:
+    blank, reduction = model.config.pad_token_id, model.config.ctc_loss_reduction
+    logits = output.logits
+    loss = ctc_loss(
+        logits, labels, blank=blank, reduction=reduction, batch_first=True, from_logits=True
+    )
+    print(f"Loss: the model's {output.loss.item():.6f}, ours {loss.item():.6f}")
+
+    # The embedding for masked frames is used in training only.
+    weights = [value for name, value in model.named_parameters() if "masked_spec_embed" not in name]
+    theirs = torch.autograd.grad(output.loss, [logits, *weights], retain_graph=True)
+    ours = torch.autograd.grad(loss, [logits, *weights])
+    weight_error = relative_error(ours[1:], theirs[1:])
+    count = sum(weight.numel() for weight in weights)
+    print(f"Gradients of {count:,} weights: they differ by {weight_error:.1e} of their norm")
+
+    precise = logits.detach().double().requires_grad_()
+    lengths = torch.tensor([logits.shape[1]]), torch.tensor([labels.shape[1]])
+    exact_loss = F.ctc_loss(
+        precise.log_softmax(2).transpose(0, 1), labels, *lengths, blank, reduction
+    )
+    exact = torch.autograd.grad(exact_loss, precise)
+    print(
+        f"Logit gradient against float64: the model's is off by "
+        f"{relative_error(theirs[:1], exact):.1e}, ours by {relative_error(ours[:1], exact):.1e}"
+    )
+    return max(weight_error, relative_error((loss,), (output.loss,))) < TOLERANCE
+
+
+def word_spans(target_index: Tensor, target: Tensor, delimiter: int, seconds: float) -> list[Span]:
+    """From the start of each word's first frame to the end of its last; a frame lasts `seconds`."""
+    is_letter = target != delimiter
+    word_of_token = (~is_letter).cumsum(0).where(is_letter, -1)
+    word_of_frame = word_of_token[target_index].where(target_index >= 0, -1)
+    frames = [(word_of_frame == word).nonzero() for word in range(int(word_of_token.max()) + 1)]
+    return [(int(own[0]) * seconds, (int(own[-1]) + 1) * seconds) for own in frames]
+
+
+def compare_times(words: list[str], aligned: list[Span], spoken: list[Span]) -> bool:
+    print(f"\n{'word':12}{'spoken (s)':>14}{'aligned (s)':>16}")
+    for word, (start, end), (true_start, true_end) in zip(words, aligned, spoken, strict=True):
+        print(f"{word:12}{true_start:8.2f}{true_end:6.2f}{start:10.2f}{end:6.2f}")
+    found, truth = torch.tensor(aligned), torch.tensor(spoken)
+    errors = 1000 * (found - truth).abs()
+    inside = (truth[:, 0] < found.mean(1)) & (found.mean(1) < truth[:, 1])
+    print(f"Boundaries are off by {errors.mean():.0f} ms on average, {errors.max():.0f} ms at most")
+    print(f"{inside.sum()} of {len(words)} words have their middle inside the spoken word")
+    return bool(inside.all())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sentence", nargs="?", default=SENTENCE, help="English words")
+    words = parser.parse_args().sentence.lower().split()
+    if not words or not all(re.fullmatch("[a-z][a-z']*", word) for word in words):
+        parser.error("the model spells words with the letters a to z and the apostrophe only")
+    if missing := [name for name in ("espeak-ng", "sox") if not shutil.which(name)]:
+        parser.error(f"please install {' and '.join(missing)}")
+    try:
+        from transformers import AutoModelForCTC, AutoProcessor
+    except ImportError:
+        parser.error("please run `pip install transformers`")
+
+    processor = AutoProcessor.from_pretrained(MODEL)
+    model = AutoModelForCTC.from_pretrained(MODEL).eval()
+    tokenizer, blank = processor.tokenizer, model.config.pad_token_id
+    audio, spoken = record(words)
+    inputs = processor(audio.numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt").input_values
+    labels = tokenizer(" ".join(words).upper(), return_tensors="pt").input_ids
+    output = model(inputs, labels=labels)
+
+    tokens, lengths = ctc_greedy_decode(output.logits, blank=blank, batch_first=True)
+    print(f"{output.logits.shape[1]} frames, {labels.shape[1]} labels")
+    print("Heard:", tokenizer.decode(tokens[0, : lengths[0]], group_tokens=False))
+    losses_agree = compare_losses(model, output, labels)
+
+    alignment = ctc_align(output.logits, labels, blank=blank, batch_first=True, from_logits=True)
+    seconds = model.config.inputs_to_logits_ratio / SAMPLE_RATE
+    delimiter = tokenizer.word_delimiter_token_id
+    aligned = word_spans(alignment.target_index[0], labels[0], delimiter, seconds)
+    times_agree = compare_times(words, aligned, spoken)
+    return 0 if losses_agree and times_agree else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -19,8 +19,6 @@ Annotator = Callable[[Sequence[str]], Sentence]
 _LINES_TO_RECOGNISE = 200
 _BIO_TAG = re.compile(r"O|[BI]-\S+")
 _CONLLU_START = re.compile(r"\d[-.\d]*(\t| {2,})")
-# Aligners split at ASCII blanks only, and word indices have to agree with theirs.
-_WORD = re.compile(r"[^ \t]+")
 _USED_FIELD_PARSERS = {field: DEFAULT_FIELD_PARSERS[field] for field in ("id", "head")}
 
 
@@ -62,6 +60,11 @@ def numbered_sentences(
         yield number, sentence.without_chunks() if pos_only else sentence
 
 
+def split_words(line: str) -> list[str]:
+    """Aligners split at ASCII blanks only, and word indices have to agree with theirs."""
+    return re.findall(r"[^ \t]+", line)
+
+
 def _recognise(path: StrPath, lines: Sequence[str]) -> SourceFormat:
     """Go by most lines, so that a malformed one is reported rather than read as text."""
     rows = [line for line in lines if line and not line.startswith("#")]
@@ -78,7 +81,7 @@ def _read_text(
     path: StrPath, lines: Iterable[Line], chunker: Annotator | None
 ) -> Iterator[tuple[int, Sentence]]:
     for number, line in lines:
-        words = _WORD.findall(line)
+        words = split_words(line)
         try:
             check_length(len(words))
             if words and chunker is None:
@@ -93,7 +96,7 @@ def _read_text(
 
 def _split_columns(line: str) -> list[str]:
     fields = [field.strip(" ") for field in line.split("\t") if field.strip(" ")]
-    return fields if len(fields) == 3 else _WORD.findall(line)
+    return fields if len(fields) == 3 else split_words(line)
 
 
 def _is_column_row(line: str) -> bool:

@@ -1,0 +1,1 @@
+"""Aligns a corpus for `coco_loss.reorder`, and measures it."""

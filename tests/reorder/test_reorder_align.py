@@ -1,0 +1,19 @@
+from itertools import permutations
+
+import pytest
+
+from coco_loss.reorder import Sentence, read_corpus
+
+pytest.importorskip("thot", reason="needs sil-thot")
+
+
+def test_the_aligner_example_writes_both_directions_source_first(tmp_path):
+    from examples.reordering.align import main
+
+    triples = list(permutations("abcdefg", 3))
+    files = [tmp_path / name for name in ("source", "target", "forward", "reverse")]
+    files[0].write_text("".join(f"{a} {b} {c}\n" for a, b, c in triples))
+    files[1].write_text("".join(f"{b}2 {c}2 {a}2\n" for a, b, c in triples))
+    main(list(map(str, files)))
+    corpus = read_corpus(files[0], *files[2:], chunker=lambda w: Sentence(tuple(w), tuple(w)))
+    assert {example.links for example in corpus} == {frozenset({(0, 2), (1, 0), (2, 1)})}

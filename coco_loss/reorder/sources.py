@@ -18,7 +18,8 @@ Annotator = Callable[[Sequence[str]], Sentence]
 
 _LINES_TO_RECOGNISE = 200
 _BIO_TAG = re.compile(r"O|[BI]-\S+")
-_CONLLU_START = re.compile(r"\d[-.\d]*(\t| {2,})")
+_BIO_FIELD = re.compile(r'(?<![^\s,;"])(O(?![^\s,;"])|[BI]-\w)')
+_CONLLU_START = re.compile(r"\d[-.\d]*(\t| {2,}|( \S+){5} (\d+|_) )")
 _USED_FIELD_PARSERS = {field: DEFAULT_FIELD_PARSERS[field] for field in ("id", "head")}
 
 
@@ -66,14 +67,20 @@ def split_words(line: str) -> list[str]:
 
 
 def _recognise(path: StrPath, lines: Sequence[str]) -> SourceFormat:
-    """Go by most lines, so that a malformed one is reported rather than read as text."""
-    rows = [line for line in lines if line and not line.startswith("#")]
+    """Go by most lines, and loosely, so that a malformed table is refused, not read as text."""
     if Path(path).suffix.lower() == ".conllu":
         return "conllu"
-    if 2 * sum(map(_is_column_row, rows)) >= max(len(rows), 1):
+    rows = [line for line in lines if line and not line.startswith("#")]
+
+    def mostly(test: Callable[[str], object]) -> bool:
+        return 2 * sum(bool(test(row)) for row in rows) >= max(len(rows), 1)
+
+    if mostly(_is_column_row):
         return "columns"
-    if 2 * sum(bool(_CONLLU_START.match(row)) for row in rows) >= max(len(rows), 1):
+    if mostly(_CONLLU_START.match):
         return "conllu"
+    if mostly(_BIO_FIELD.search) and any("B-" in row or "I-" in row for row in rows):
+        return "columns"
     return "text"
 
 
@@ -130,7 +137,10 @@ def _column_row(line: str, words_before: int) -> _Row | None:
         return _Row(word, tag, bio)
     if line.startswith("#") and not words_before:
         return None
-    raise ValueError(f"expected a word, a POS tag and O, B-label or I-label, not {line[:80]!r}")
+    raise ValueError(
+        f"expected a word, a POS tag and O, B-label or I-label between tabs or spaces, not "
+        f"{line[:80]!r} (if the file is plain text, pass --source-format text)"
+    )
 
 
 def _column_sentence(rows: dict[int, _Row]) -> tuple[int, Sentence]:

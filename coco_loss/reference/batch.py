@@ -82,6 +82,9 @@ class Batch:
     ) -> None:
         self.source = scores if isinstance(scores, Tensor) else scores.hidden
         sequences = batch_major(self.source, batch_first).double().cpu()
+        from_logits = from_logits or not isinstance(scores, Tensor)
+        # No scores at all, but part of the graph, so that an empty batch has a gradient too.
+        self.nothing = project(scores, sequences[:0]).flatten()
         self.frames = sequences.shape[1]
         lengths = as_list(input_lengths, [self.frames] * len(sequences))
         rows = target_rows(targets, target_lengths)
@@ -94,10 +97,8 @@ class Batch:
                 positions = [position for position, chosen in enumerate(masks[index]) if chosen]
                 frames = frames[[position for position in positions if position < length]]
                 row = [row[position] for position in positions]
-            if not isinstance(scores, Tensor):
-                frames, from_logits = frames @ scores.weight.double().cpu().T, True
-                frames = frames if scores.bias is None else frames + scores.bias.double().cpu()
-            self.examples.append(Example(frames, [y for y in row if y >= 0], from_logits))
+            target = [label for label in row if label >= 0]
+            self.examples.append(Example(project(scores, frames), target, from_logits))
 
     def result(self, values: Tensor) -> Tensor:
         """Per-sequence `values` as the caller gets them."""
@@ -105,6 +106,14 @@ class Batch:
             values = values.float()
         values = values.to(self.source.device)
         return values[0] if self.source.dim() == 2 and values.dim() else values
+
+
+def project(scores: Scores, frames: Tensor) -> Tensor:
+    """Applies the output layer of `scores`, if it has one."""
+    if isinstance(scores, Tensor):
+        return frames
+    logits = frames @ scores.weight.double().cpu().T
+    return logits if scores.bias is None else logits + scores.bias.double().cpu()
 
 
 def batch_major(scores: Tensor, batch_first: bool) -> Tensor:

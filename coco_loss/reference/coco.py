@@ -48,12 +48,13 @@ def coco_terms(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    zero_infinity: bool = False,
     batch_first: bool = False,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
     batch = Batch(log_probs, targets, input_lengths, target_lengths, batch_first, from_logits)
-    term = partial(batch_loss, reduction="none", zero_infinity=False)
+    term = partial(batch_loss, reduction="none", zero_infinity=zero_infinity)
     return (
         term(batch, partial(sequence_ctc, blank=blank), blank, label_smoothing=label_smoothing),
         term(batch, sequence_modified_oaxe, None, label_smoothing=label_smoothing),

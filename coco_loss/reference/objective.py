@@ -43,8 +43,7 @@ def batch_loss(
             return loss
         return (1 - label_smoothing) * loss + label_smoothing * uniform_cross_entropy(example)
 
-    no_losses = batch.source.flatten()[:0].double().cpu()
-    losses = torch.cat([no_losses, *(loss_of(example)[None] for example in batch.examples)])
+    losses = torch.cat([batch.nothing, *(loss_of(example)[None] for example in batch.examples)])
     tokens = torch.tensor([len(example.target) for example in batch.examples], dtype=torch.int64)
     reduced = {
         "none": losses,

@@ -1,0 +1,96 @@
+"""Chooses the back ends, and runs each test that takes `device` on every one of them."""
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+BACKEND_FAMILIES = ("cpu", "shim", "cuda")
+MARKERS = (
+    "huge: needs minutes or many gigabytes; runs only with --huge",
+    "gpu: needs a real GPU; runs only when --backends names cuda",
+    "sanitizer: a short subset that reaches every kernel, for compute-sanitizer",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backends",
+        default="cpu",
+        help="comma list of cpu (every SIMD target), shim (the CUDA sources on fibers) and cuda",
+    )
+    parser.addoption("--huge", action="store_true", help="also run the tests marked huge")
+
+
+def selected_families(config):
+    return config.getoption("--backends").split(",")
+
+
+def pytest_configure(config):
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+    families = selected_families(config)
+    if not set(families) <= set(BACKEND_FAMILIES):
+        raise pytest.UsageError(f"--backends takes {BACKEND_FAMILIES}, not {families}")
+    if "cuda" in families and not torch.cuda.is_available():
+        raise pytest.UsageError("--backends names cuda, but torch sees no GPU")
+
+
+# Last, so that one case runs on all back ends in a row and they can share its expected result.
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc):
+    if "backend" in metafunc.fixturenames:
+        from coco_loss._backend import CPU_TARGETS
+
+        names = [
+            name
+            for family in selected_families(metafunc.config)
+            for name in (CPU_TARGETS if family == "cpu" else [family])
+        ]
+        metafunc.parametrize("backend", names)
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_selected(item):
+        if "backend" in getattr(item, "fixturenames", ()):
+            return True
+        return ("cuda" if item.get_closest_marker("gpu") else "cpu") in selected_families(config)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_selected(item)])
+    items[:] = filter(is_selected, items)
+    for item in items:
+        if item.get_closest_marker("huge") and not config.getoption("--huge"):
+            item.add_marker(pytest.mark.skip(reason="needs --huge"))
+
+
+@pytest.fixture
+def device(backend, monkeypatch):
+    """The device whose tensors reach the kernels of `backend`."""
+    if backend == "cuda":
+        return torch.device("cuda", torch.cuda.current_device())
+    from coco_loss import _backend
+
+    if backend == "shim":
+        from tests.shim import shim_kernels
+
+        monkeypatch.setattr(_backend, "cpu_kernels", shim_kernels())
+    else:
+        monkeypatch.setattr(_backend, "cpu_kernels", _backend.CPU_TARGETS[backend])
+    return torch.device("cpu")
+
+
+@pytest.fixture
+def set_threads():
+    """`torch.set_num_threads`, undone after the test."""
+    original = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(original)

@@ -1,0 +1,146 @@
+"""Beyond 2^31 elements or cells, and beyond the memory at hand: the answer or a clear refusal."""
+
+import resource
+from contextlib import contextmanager
+from math import lgamma, log
+
+import pytest
+import torch
+
+import coco_loss
+from tests.checks import assert_close, assert_identical, check_against_reference, run
+from tests.problems import CALLS, Problem, problem_with_lengths, ragged_problem
+from tests.processes import needs_plain_allocator, output_of, start, status_bytes
+
+GIB = 1 << 30
+LONG_FRAMES, LONG_TOKENS = 70_000, 31_000
+LATTICE_CALLS = ("ctc_loss", "axe_loss", "ctc_align")
+
+
+def is_out_of_memory(error):
+    return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or "allocate" in str(error)
+
+
+@contextmanager
+def address_space_cap(allowance):
+    original = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (status_bytes("VmSize") + allowance, original[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, original)
+
+
+def uniform_problem(frames, tokens, batch=1):
+    """Three equally likely classes, and a target that alternates between two."""
+    return Problem(torch.zeros(frames, batch, 3), (1 + torch.arange(tokens) % 2).repeat(batch, 1))
+
+
+def check_uniform(name, frames, tokens, device, batch=1):
+    """Every path is equally likely, so the answers have closed forms."""
+    results = run(name, uniform_problem(frames, tokens, batch).to(device), from_logits=True)
+    one_path = frames * log(3)
+    if name == "ctc_align":
+        assert results[2].tolist() == pytest.approx([-one_path] * batch, rel=1e-5)
+        visited = results[1][-1].unique_consecutive()
+        assert visited[visited >= 0].tolist() == list(range(tokens))
+    else:
+        log_paths = lgamma(frames + tokens + 1) - lgamma(2 * tokens + 1)
+        log_paths -= lgamma(frames - tokens + 1)
+        expected = one_path - log_paths if name == "ctc_loss" else one_path
+        assert results[0].item() * tokens == pytest.approx(expected, rel=1e-5)
+        gradient = results[1].cpu() * tokens * batch
+        assert gradient.any() and gradient.sum(-1).abs().max() < 1e-3
+        if name == "ctc_loss":
+            # Reversing time maps the paths onto themselves, and keeps the blanks.
+            assert_close(gradient[..., 0], gradient[..., 0].flip(0), tolerance=(0, 1e-4))
+
+
+def refuse_under_a_small_cap():
+    torch.set_num_threads(2)
+    check_uniform("ctc_loss", 300, 100, "cpu", batch=4)
+    # The first has too many scores to gather; the second needs too large a workspace to solve.
+    scores = torch.zeros(()).expand(LONG_FRAMES, 1, LONG_TOKENS)
+    distinct = Problem(scores, torch.arange(1, LONG_TOKENS)[None])
+    long = uniform_problem(400_000, 200_000, batch=2)
+    calls = [(name, distinct) for name in CALLS] + [(name, long) for name in LATTICE_CALLS]
+    with address_space_cap(GIB // 4):
+        for name, problem in calls:
+            with pytest.raises((MemoryError, RuntimeError)) as caught:
+                run(name, problem, from_logits=True)
+            assert is_out_of_memory(caught.value), caught.value
+        check_against_reference("coco_loss", ragged_problem(), torch.device("cpu"))
+
+
+@needs_plain_allocator
+def test_a_call_that_does_not_fit_is_refused_and_the_next_one_works():
+    output_of(start(refuse_under_a_small_cap))
+
+
+def answer_or_refuse_a_long_table(name):
+    with address_space_cap(12 * GIB):
+        try:
+            check_uniform(name, LONG_FRAMES, LONG_TOKENS, "cpu")
+            print("answered")
+        except (MemoryError, RuntimeError) as error:
+            assert is_out_of_memory(error), error
+            print("refused:", error)
+
+
+@pytest.mark.huge
+@needs_plain_allocator
+@pytest.mark.parametrize("name", LATTICE_CALLS)
+def test_table_above_2_31_cells(name):
+    print(output_of(start(answer_or_refuse_a_long_table, name)))
+
+
+def require_gpu_memory(gigabytes):
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < gigabytes * GIB:
+        pytest.skip(f"needs {gigabytes} GiB of free GPU memory")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LATTICE_CALLS)
+def test_table_above_2_31_cells_on_the_gpu(name):
+    require_gpu_memory(68)
+    check_uniform(name, LONG_FRAMES, LONG_TOKENS, "cuda")
+
+
+def check_logits_above_2_31_elements(device):
+    """All sequences but the last are copies of one, so a batch of two gives the whole answer."""
+
+    def outcome(problem):
+        logits = problem.scores.requires_grad_()
+        losses = coco_loss.coco_loss(*problem.arguments(), reduction="none", from_logits=True)
+        (gradient,) = torch.autograd.grad(losses.sum(), logits)
+        labels = coco_loss.ctc_align(*problem.arguments(), from_logits=True).labels
+        tokens, _ = coco_loss.ctc_greedy_decode(logits)
+        return [x[[0, -2, -1]] for x in (losses.detach(), gradient.transpose(0, 1), labels, tokens)]
+
+    pair = problem_with_lengths([16, 16], [6, 5], classes=32_771)
+    pair = pair.but(scores=pair.scores.bfloat16()).to(device)
+    expected = outcome(pair.select([0, 0, 1]))
+    problem = pair.select([0] * 4399 + [1])
+    # The whole of the last frame lies beyond the reach of a 32-bit offset.
+    assert problem.scores[:-1].numel() > 2**31
+    assert_close(outcome(problem), expected)
+
+
+@pytest.mark.huge
+def test_logits_above_2_31_elements(device):
+    check_logits_above_2_31_elements(device)
+
+
+@pytest.mark.gpu
+def test_logits_above_2_31_elements_on_the_gpu():
+    require_gpu_memory(12)
+    check_logits_above_2_31_elements(torch.device("cuda"))
+
+
+@pytest.mark.huge
+def test_costs_above_2_31_elements(device):
+    costs = torch.ones(33_000, 2, 33_000, dtype=torch.int8, device=device)
+    costs[-1, 0, -1] = costs[-1, 1, 5] = 0
+    columns = coco_loss.linear_assignment(costs)
+    assert_identical(columns[-2:], torch.tensor([[0, 1], [32_999, 5]]))

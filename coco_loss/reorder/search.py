@@ -1,8 +1,8 @@
 """Exact search of a lattice, by dynamic programming over (unit boundary, n-gram context)."""
 
+import heapq
 from collections.abc import Iterator
 from functools import cache
-from operator import itemgetter
 from typing import NamedTuple
 
 from .language_model import END, LanguageModel, Ngram
@@ -19,6 +19,16 @@ class ScoredOrder(NamedTuple):
 
     order: tuple[int, ...]
     score: float
+
+
+class _Hypothesis(NamedTuple):
+    score: float
+    rules_applied: int
+    prefix: int
+
+
+# A state's hypotheses, best first, then the path taken from there and the score it adds.
+_Arrival = tuple[list[_Hypothesis], Path, float]
 
 
 def states(lattice: Lattice, lm: LanguageModel | None) -> Iterator[tuple[State, list[Step]]]:
@@ -71,29 +81,44 @@ def best_orders(
     """The `n` best distinct orders, each under the best of the routes that spell it.
 
     Equal prefixes meet in one state, so keeping n distinct ones in each state loses nothing.
-    Among equal scores the original order comes first.
+    Among equal scores, fewer rules come first.
     """
     if not 1 <= n <= MAX_ORDERS:
         raise ValueError(f"the number of orders is {n}, not from 1 to {MAX_ORDERS}")
     scores = [[score(path) for path in paths] for paths in [*lattice.leaving, []]]
     prefixes = _Prefixes()
-    arrivals: dict[State, list[tuple[float, int, int, tuple[int, ...]]]] = {}
+    arrivals: dict[State, list[_Arrival]] = {}
+    kept = [_Hypothesis(0.0, 0, _Prefixes.EMPTY)]
     for state, steps in states(lattice, lm):
-        kept: dict[int, tuple[float, int]] = {}
-        candidates = arrivals.pop(state, [(0.0, 0, _Prefixes.EMPTY, ())])
-        for total, unmoved, prefix, units in sorted(candidates, key=itemgetter(0, 1), reverse=True):
-            kept.setdefault(prefixes.extend(prefix, units), (total, unmoved))
-            if len(kept) == n:
-                break
+        if state in arrivals:
+            kept = _best_distinct(arrivals.pop(state), n, prefixes)
         for (path, log_p, following), path_score in zip(steps, scores[state[0]], strict=True):
-            added, stays = path_score + lm_weight * log_p, path.reordering is None
-            arriving = arrivals.setdefault(following, [])
-            for prefix, (total, unmoved) in kept.items():
-                arriving.append((total + added, unmoved + stays, prefix, path.units))
+            arrivals.setdefault(following, []).append((kept, path, path_score + lm_weight * log_p))
     return [
         ScoredOrder(lattice.sentence.expand(prefixes.spell(prefix)), total)
-        for prefix, (total, _) in kept.items()
+        for total, _, prefix in kept
     ]
+
+
+def _best_distinct(arrivals: list[_Arrival], n: int, prefixes: "_Prefixes") -> list[_Hypothesis]:
+    """Merges the sorted lists lazily, so the work follows n rather than n times the arrivals."""
+
+    def entry(arrival: int, rank: int) -> tuple[float, int, int, int]:
+        before, path, added = arrivals[arrival]
+        total, applied, _ = before[rank]
+        return -(total + added), applied + (path.reordering is not None), arrival, rank
+
+    heap = [entry(arrival, 0) for arrival in range(len(arrivals))]
+    heapq.heapify(heap)
+    kept: dict[int, _Hypothesis] = {}
+    while heap and len(kept) < n:
+        cost, applied, arrival, rank = heapq.heappop(heap)
+        before, path, _ = arrivals[arrival]
+        prefix = prefixes.extend(before[rank].prefix, path.units)
+        kept.setdefault(prefix, _Hypothesis(-cost, applied, prefix))
+        if rank + 1 < len(before):
+            heapq.heappush(heap, entry(arrival, rank + 1))
+    return list(kept.values())
 
 
 class _Prefixes:

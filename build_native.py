@@ -64,7 +64,10 @@ def cxx_command(target: str, *flags: str) -> list[str]:
 def cpu_units(machine: str = platform.machine()) -> list[Unit]:
     targets: dict[str, list[str]] = {"baseline": []}
     if machine == "x86_64":
-        targets |= {"avx2": AVX2, "avx512": AVX512}
+        # GCC interleaves independent chains on x86 only when asked; clang does so anyway.
+        is_clang = "clang" in output_of(*compiler(), "--version")
+        schedule = [] if is_clang else ["-fschedule-insns", "-fsched-pressure"]
+        targets |= {"avx2": AVX2 + schedule, "avx512": AVX512 + schedule}
     runtime = SOURCES / "cpu" / "runtime.cpp"
     return [Unit("runtime", runtime, cxx_command("host"))] + [
         Unit(f"{source.stem}.{target}", source, cxx_command(target, *flags))
@@ -94,7 +97,9 @@ def find_nvcc() -> Path | None:
 
 
 def output_of(*command: str | Path) -> str:
-    return subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+    ).stdout
 
 
 def cuda_architectures(nvcc: Path) -> list[str]:
@@ -143,8 +148,10 @@ def cuda_units(nvcc: Path, architectures: Sequence[str]) -> list[Unit]:
 
 def cuda_libraries(nvcc: Path) -> list[str]:
     """A private, static cudart, so that the one torch loads can be any version."""
-    home = nvcc.parent.parent
-    folders = [home / "lib64", home / "lib", *home.glob("targets/*/lib")]
+    # nvcc may be a wrapper script, so it is asked where its toolkit is.
+    settings = output_of(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull)
+    (top,) = re.findall(r"^#\$ TOP=(.*)$", settings, re.MULTILINE)
+    folders = [Path(top, "lib64"), Path(top, "lib"), *Path(top).glob("targets/*/lib")]
     return [
         *(f"-L{folder}" for folder in folders),
         "-lcudart_static",

@@ -12,7 +12,8 @@ from build_native import build_extension
 
 class BuildWithNinja(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        build_extension(Path(self.get_ext_fullpath(extension.name)), Path(self.build_temp))
+        # Not pip's temporary folder, so that a second install compiles only what changed.
+        build_extension(Path(self.get_ext_fullpath(extension.name)), Path("build", "native"))
 
 
 setup(

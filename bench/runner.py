@@ -17,13 +17,12 @@ from bench.contest import FLOOR, Contender, Contest
 from bench.jobs import make_contest
 from bench.results import Measurement, Row
 
-# A row goes on to this many rounds unless two already take OVERRUN times its budget.
+# A row goes on to this many rounds unless they would take OVERRUN times its budget.
 LEAST_ROUNDS = 3
 OVERRUN = 8
 # A fast call is repeated for this share of the budget at each turn.
 TURN_SHARE = 1 / 40
-# A call shorter than this is swayed by sleeping threads and cold caches, so it is warmed first.
-SHORT_CALL_SECONDS = 0.02
+
 # Idle threads of OpenMP, jax and the lap solvers spin for some milliseconds before they sleep.
 SPIN_DOWN_SECONDS = 0.02
 MOST_COPIES = 256
@@ -97,9 +96,11 @@ def _turns(entrants: list[_Entrant]) -> Iterator[_Entrant]:
 
 def _timing_round(entrants: list[_Entrant], turn_seconds: float, device: torch.device) -> None:
     for entrant in _turns(entrants):
+        # A turn's first call meets sleeping threads, cold caches and, in a virtual machine, freed
+        # memory that the host has taken back. A training loop meets none of those.
+        entrant.timed_call(device)
         ends = time.perf_counter() + turn_seconds
-        first = entrant.timed_call(device)
-        entrant.times.append(entrant.timed_call(device) if first < SHORT_CALL_SECONDS else first)
+        entrant.times.append(entrant.timed_call(device))
         while time.perf_counter() < ends:
             entrant.times.append(entrant.timed_call(device))
 
@@ -107,9 +108,7 @@ def _timing_round(entrants: list[_Entrant], turn_seconds: float, device: torch.d
 def _memory_round(entrants: list[_Entrant], gradient_bytes: int, device: torch.device) -> None:
     """Comes last, since emptying malloc's cache would slow whoever ran first after it."""
     for entrant in _turns(entrants):
-        elapsed, peak = meters.with_peak_bytes(partial(entrant.timed_call, device), device)
-        if elapsed >= SHORT_CALL_SECONDS:
-            entrant.times.append(elapsed)
+        _, peak = meters.with_peak_bytes(partial(entrant.timed_call, device), device)
         if peak is not None and (device.type == "cpu" or entrant.contender.torch_memory):
             entrant.measurement.peak_bytes = max(0, peak - gradient_bytes)
 
@@ -118,7 +117,7 @@ def _time(entrants: list[_Entrant], contest: Contest, budget: float, device: tor
     began = time.perf_counter()
     for rounds in count(1):
         _timing_round(entrants, budget * TURN_SHARE, device)
-        limit = budget if rounds + 1 >= LEAST_ROUNDS else budget * OVERRUN
+        limit = budget if rounds >= LEAST_ROUNDS else budget * OVERRUN
         if (time.perf_counter() - began) * (rounds + 1) / rounds >= limit:
             break
     _memory_round(entrants, contest.gradient_bytes, device)

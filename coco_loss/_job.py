@@ -94,7 +94,9 @@ class Plan:
             self._check_limits()
         smaller, larger = (torch.sym_min, torch.sym_max) if symbolic else (min, max)
         self.slots = smaller(tokens + 1, classes)
-        width = (frames // _native.FRAME_TILE + 1) * _native.FRAME_TILE
+        # An odd number of tiles, so that the rows of a table fall in different cache sets.
+        tile = _native.FRAME_TILE
+        width = (frames + tile) // (2 * tile) * (2 * tile) + tile
         self.table_shape = (
             batch,
             _native.TABLE_ROWS + self.slots * (1 + self.keeps_occupancy),

@@ -9,6 +9,8 @@ MARKERS = (
     "huge: needs minutes or many gigabytes; runs only with --huge",
     "gpu: needs a real GPU; runs only when --backends names cuda",
     "sanitizer: a short subset that reaches every kernel, for compute-sanitizer",
+    "toolchain: checks the shim or the nvcc build; runs only when --backends names shim",
+    "unsanitized: measures or caps memory, or runs a compiler, so `make sanitize` leaves it out",
 )
 
 settings.register_profile(
@@ -63,6 +65,8 @@ def pytest_collection_modifyitems(config, items):
     def is_selected(item):
         if "backend" in getattr(item, "fixturenames", ()):
             return True
+        if item.get_closest_marker("toolchain"):
+            return "shim" in selected_families(config)
         return ("cuda" if item.get_closest_marker("gpu") else "cpu") in selected_families(config)
 
     config.hook.pytest_deselected(items=[item for item in items if not is_selected(item)])

@@ -65,8 +65,25 @@ COCO_INLINE void relax(V cost, V price, V offset, Index row, Index owner, V& dis
   distance = smaller(offer, open);
 }
 
-// Scanner is a back end's loop over the columns. scan<kFresh>(row, offset) relaxes them all, from
-// infinite distances if kFresh, and nearest() then picks one by the rule above.
+// The least cost of the columns that `load` reads from a row, and the first seated row that has it.
+template <class Cost, class V, class Index, class Load>
+COCO_INLINE void find_cheapest_row(const CostMatrix<Cost>& matrix, Load load, V& least,
+                                   Index& cheapest) {
+  least = splat<V>(kInfinity);
+  cheapest = Index{};
+  for (int row = 0; row < matrix.rows; ++row) {
+    if (matrix.first_seat(row) == matrix.first_seat(row + 1)) continue;
+    const V cost = load(matrix.row(row));
+    cheapest = cost < least ? Index{} + row : cheapest;
+    least = smaller(cost, least);
+  }
+}
+
+// Scanner is a back end's loop over the columns:
+//   scan<kFresh>(row, offset)  relaxes them all, from infinite distances if kFresh
+//   nearest()                  then picks one, by the rule above
+//   find_cheapest_rows()       puts each one's least cost in `price`, and its row in `parent`
+//   free_cheapest(row)         may name the row's first cheapest column, if that is free
 template <class Team, class Scanner, class Cost, class Index>
 class Hungarian {
  public:
@@ -86,10 +103,19 @@ class Hungarian {
     for (int seat = team_.rank(); seat < seats; seat += team_.size())
       space_.column_of_seat[seat] = kUnmatched;
     team_.sync();
-    if (seats > 0 && seats == matrix_.columns && !reduce_columns()) return false;
+    const bool square = seats == matrix_.columns;
+    if (square && seats > 0 && !reduce_columns()) return false;
     for (int row = 0; row < matrix_.rows; ++row) {
       for (int seat = matrix_.first_seat(row); seat < matrix_.first_seat(row + 1); ++seat) {
-        if (space_.column_of_seat[seat] == kUnmatched && !fill(row, seat)) return false;
+        if (space_.column_of_seat[seat] != kUnmatched) continue;
+        // Unless square, only taken columns have a surcharge, so the search would end there too.
+        const int column =
+            square || seat > matrix_.first_seat(row) ? kUnmatched : scanner_.free_cheapest(row);
+        if (column != kUnmatched) {
+          space_.seat(row, seat, column);
+        } else if (!fill(row, seat)) {
+          return false;
+        }
       }
     }
     return true;
@@ -99,18 +125,12 @@ class Hungarian {
   // Where every column will be taken, each can start at the price of its cheapest row.
   COCO_INLINE bool reduce_columns() {
     int32_t* next_seat = space_.entry_column;
-    bool fresh = true;
-    for (int row = 0; row < matrix_.rows; ++row) {
-      if (team_.leads()) next_seat[row] = matrix_.first_seat(row);
-      if (matrix_.first_seat(row) == matrix_.first_seat(row + 1)) continue;
-      fresh ? scanner_.template scan<true>(row, 0) : scanner_.template scan<false>(row, 0);
-      fresh = false;
-    }
+    for (int row = team_.rank(); row < matrix_.rows; row += team_.size())
+      next_seat[row] = matrix_.first_seat(row);
+    scanner_.find_cheapest_rows();
     int unreachable = 0;
-    for (int column = team_.rank(); column < matrix_.columns; column += team_.size()) {
-      space_.price[column] = space_.distance[column];
-      unreachable += !(space_.distance[column] < kInfinity);
-    }
+    for (int column = team_.rank(); column < matrix_.columns; column += team_.size())
+      unreachable += !(space_.price[column] < kInfinity);
     if (team_.sum(unreachable) > 0) return false;
     team_.sync();
     if (team_.leads()) {
@@ -163,7 +183,7 @@ class Hungarian {
       for (int seat = matrix_.first_seat(row); seat < matrix_.first_seat(row + 1); ++seat) {
         const int column = space_.column_of_seat[seat];
         if (column == kUnmatched) break;
-        space_.price[column] = matrix_.row(row)[column] + change;
+        space_.price[column] = smaller(matrix_.row(row)[column] + change, space_.price[column]);
       }
     }
   }

@@ -27,7 +27,7 @@ template <class V>
 struct Lanes {
   using Element = V;
   using Bits = std::conditional_t<sizeof(V) == 8, uint64_t, uint32_t>;
-  static constexpr bool kHasScale = false;
+  static constexpr bool kHasScale = false, kHasMinMax = false;
 };
 
 template <class V>
@@ -49,12 +49,20 @@ COCO_INLINE To bit_cast(From from) {
 // Both return `b` when either argument is NaN.
 template <class V>
 COCO_INLINE V larger(V a, V b) {
-  return a > b ? a : b;
+  if constexpr (Lanes<V>::kHasMinMax) {
+    return Lanes<V>::max(a, b);
+  } else {
+    return a > b ? a : b;
+  }
 }
 
 template <class V>
 COCO_INLINE V smaller(V a, V b) {
-  return a < b ? a : b;
+  if constexpr (Lanes<V>::kHasMinMax) {
+    return Lanes<V>::min(a, b);
+  } else {
+    return a < b ? a : b;
+  }
 }
 
 template <class V>

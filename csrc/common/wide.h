@@ -87,14 +87,10 @@ COCO_INLINE double wide_log(Wide<Real> number) {
   return ::log(static_cast<double>(normal.mantissa)) + normal.exponent * M_LN2;
 }
 
-// x = exponent * ln 2 + mantissa, with ln 2 in two parts so that the remainder stays exact.
 template <class V>
-COCO_INLINE Wide<V> split_by_ln2(V x) {
+COCO_INLINE V nearest_multiple_of_ln2(V x) {
   using Real = Element<V>;
-  constexpr double kHigh = Format<Real>::kDouble ? 0x1.62e42fee00000p-1 : 0x1.63p-1;
-  constexpr double kLow = Format<Real>::kDouble ? 0x1.a39ef35793c76p-33 : M_LN2 - kHigh;
-  const V whole = (x * Real(M_LOG2E) + Format<Real>::kRounder) - Format<Real>::kRounder;
-  return {(x - whole * Real(kHigh)) - whole * Real(kLow), whole};
+  return (x * Real(M_LOG2E) + Format<Real>::kRounder) - Format<Real>::kRounder;
 }
 
 template <int kTerm, int kLastTerm, class V>
@@ -119,22 +115,28 @@ COCO_INLINE V exp_near_zero(V r) {
   }
 }
 
-// exp(x) for any x but NaN and +inf.
+// exp(x) for any x but NaN and +inf. ln 2 comes in two parts, so that the remainder stays exact.
 template <class V>
 COCO_INLINE Wide<V> wide_exp(V x) {
-  const Wide<V> split = split_by_ln2(larger(x, splat<V>(Format<Element<V>>::kZeroExponent)));
+  using Real = Element<V>;
+  constexpr double kHigh = Format<Real>::kDouble ? 0x1.62e42fee00000p-1 : 0x1.63p-1;
+  constexpr double kLow = Format<Real>::kDouble ? 0x1.a39ef35793c76p-33 : M_LN2 - kHigh;
+  x = larger(x, splat<V>(Format<Real>::kZeroExponent));
+  const V whole = nearest_multiple_of_ln2(x);
+  const V remainder = (x - whole * Real(kHigh)) - whole * Real(kLow);
   // The remainder of a huge x is rounding noise.
-  return {exp_near_zero(clamp(split.mantissa, splat<V>(-0.38), splat<V>(0.38))), split.exponent};
+  return {exp_near_zero(clamp(remainder, splat<V>(-0.38), splat<V>(0.38))), whole};
 }
 
-// exp(x) for x <= 0. NaN stays NaN.
+// exp(x) for x <= 0, with no more error than rounding x already made. NaN stays NaN.
 template <class V>
 COCO_INLINE V exp_nonpositive(V x) {
 #ifdef __CUDA_ARCH__
   return exp(x);
 #else
-  const Wide<V> split = split_by_ln2(larger(splat<V>(-Format<Element<V>>::kBias), x));
-  return scale_down(exp_near_zero(split.mantissa), split.exponent);
+  x = larger(splat<V>(-Format<Element<V>>::kBias), x);
+  const V whole = nearest_multiple_of_ln2(x);
+  return scale_down(exp_near_zero(x - whole * Element<V>(M_LN2)), whole);
 #endif
 }
 

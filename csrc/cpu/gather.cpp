@@ -44,11 +44,16 @@ COCO_INLINE void sum_frame(const Sequence<Real>& sequence, int64_t t, const Stor
     }
     const Storage* upcoming = begin + size < width ? block + size : next_row;
     FrameSums<V> sums;
+    const auto add = [&](int64_t first) {
+      __builtin_prefetch(upcoming + first);
+      sums.template add<kLogits, kSmooth>(load(block + first), splat<V>(shift));
+    };
     int64_t at = 0;
-    for (; at + kStep <= size; at += kStep) {
-      __builtin_prefetch(upcoming + at);
-      sums.template add<kLogits, kSmooth>(load(block + at), splat<V>(shift));
+    for (; at + kInterleaved * kStep <= size; at += kInterleaved * kStep) {
+#pragma GCC unroll 8
+      for (int next = 0; next < kInterleaved; ++next) add(at + next * kStep);
     }
+    for (; at + kStep <= size; at += kStep) add(at);
     if (at < size) {
       const auto unseen = lane_numbers<Real>() >= static_cast<int>(at + kStep - size);
       sums.template add<kLogits, kSmooth>(
@@ -96,23 +101,22 @@ void for_each_row(const Context& context, const Job& job, const Frames& scores, 
   Arena measure;
   Rows<Storage>(measure, job, scores.values);
   const bool across_batch = scores.values.stride[2] > 1 && scores.values.stride[0] == 1;
-  for_each_run(context, job, scores, across_batch, 20 + 0.1 * job.classes, measure.used(),
-               [&](const Run& run, Arena& arena) {
-                 Run live;
-                 for (int at = 0; at < run.count; ++at) {
-                   live.b[live.count] = run.b[at];
-                   live.t[live.count] = run.t[at];
-                   live.count +=
-                       Sequence<Real>(job, run.b[at]).row(kPathRow)[run.t[at]] != kIgnored;
-                 }
-                 Rows<Storage> rows(arena, job, scores.values);
-                 rows.locate(scores, live);
-                 rows.read();
-                 for (int at = 0; at < live.count; ++at) {
-                   body(Sequence<Real>(job, live.b[at]), live.t[at], rows[at], rows.width,
-                        rows[smaller(at + 1, live.count - 1)]);
-                 }
-               });
+  for_each_run(
+      context, job, scores, across_batch, measure.used(), [&](const Run& run, Arena& arena) {
+        Run live;
+        for (int at = 0; at < run.count; ++at) {
+          live.b[live.count] = run.b[at];
+          live.t[live.count] = run.t[at];
+          live.count += Sequence<Real>(job, run.b[at]).row(kPathRow)[run.t[at]] != kIgnored;
+        }
+        Rows<Storage> rows(arena, job, scores.values);
+        rows.locate(scores, live);
+        rows.read();
+        for (int at = 0; at < live.count; ++at) {
+          body(Sequence<Real>(job, live.b[at]), live.t[at], rows[at], rows.width,
+               rows[smaller(at + 1, live.count - 1)]);
+        }
+      });
 }
 
 template <class Storage>

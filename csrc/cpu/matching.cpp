@@ -1,79 +1,11 @@
-// The Hungarian column scan in SIMD, and the two jobs that use it: one matrix per thread.
+// The two jobs that need a matching: one matrix per thread.
 #include "common/assignment.h"
 #include "common/oaxe.h"
 #include "cpu/kernels.h"
+#include "cpu/scanner.h"
 
 namespace coco::COCO_TARGET {
 namespace {
-
-// Columns are scanned in groups of 64. Each keeps its minimum, so finding the nearest column
-// looks again only at the groups that hold it.
-template <class Cost>
-class VectorScanner {
-  using V = Vector<double>;
-  using Rows = Integers<double>;
-  static constexpr int kSize = kLanes<double>;
-  static constexpr int kGroup = 64 / kSize;
-
- public:
-  struct Space : HungarianSpace<int64_t> {
-    Space(Arena& arena, int64_t rows, int64_t columns)
-        : HungarianSpace(arena, rows, columns),
-          group_minimum(arena.take<V>(divide_up(columns, 64))) {}
-    V* group_minimum;
-  };
-
-  VectorScanner(Solo&, const CostMatrix<Cost>& matrix, const Space& space)
-      : matrix_(matrix), space_(space), vectors_(divide_up(matrix.columns, kSize)) {}
-
-  template <bool kFresh>
-  COCO_INLINE void scan(int row, double offset) {
-    const Cost* cost = matrix_.row(row);
-    const Rows this_row = Rows{} + row;
-    V least = splat<V>(kInfinity);
-    for (int64_t first = 0; first < vectors_; first += kGroup) {
-      V group_least = splat<V>(kInfinity);
-      for (int64_t at = first * kSize, end = smaller(first + kGroup, vectors_) * kSize; at < end;
-           at += kSize) {
-        V distance = kFresh ? splat<V>(kInfinity) : load(space_.distance + at);
-        Rows parent = kFresh ? this_row : load_as<Rows>(space_.parent + at);
-        relax(load_widened<double>(cost + at), load(space_.price + at), splat<V>(offset), this_row,
-              load_as<Rows>(space_.row_of_column + at), distance, parent);
-        store(space_.distance + at, distance);
-        memcpy(space_.parent + at, &parent, sizeof parent);
-        group_least = smaller(distance, group_least);
-      }
-      space_.group_minimum[first / kGroup] = group_least;
-      least = smaller(group_least, least);
-    }
-    least_ = least;
-  }
-
-  COCO_INLINE Nearest nearest() const {
-    const V least = lane_min(least_);
-    int lowest = -1;
-    for (int64_t first = 0; first < vectors_; first += kGroup) {
-      if (vectors_ > kGroup && !equal_bits(space_.group_minimum[first / kGroup], least)) continue;
-      uint64_t ties = 0;
-      for (int64_t at = 0, end = smaller<int64_t>(kGroup, vectors_ - first) * kSize; at < end;
-           at += kSize) {
-        ties |= uint64_t{equal_bits(load(space_.distance + first * kSize + at), least)} << at;
-      }
-      for (; ties; ties &= ties - 1) {
-        const int column = first * kSize + __builtin_ctzll(ties);
-        if (space_.row_of_column[column] == kUnmatched) return {least[0], column};
-        if (lowest < 0) lowest = column;
-      }
-    }
-    return {least[0], lowest};
-  }
-
- private:
-  const CostMatrix<Cost> matrix_;
-  const Space space_;
-  const int64_t vectors_;
-  V least_;
-};
 
 // WideMatrix::copy in whole vectors, along whichever axis is contiguous.
 template <class Cost>

@@ -8,23 +8,27 @@
 namespace coco::COCO_TARGET {
 
 constexpr int kRunLength = 16;
+// Vectors worked on side by side: one exp is a chain too long for the CPU to overlap by itself.
+constexpr int kInterleaved = 4;
 
 struct Run {
   int count = 0;
   int64_t b[kRunLength], t[kRunLength];
 };
 
-// Calls body(run, arena) for runs along the frames of a sequence, or across the batch.
+// Calls body(run, arena) for runs along the frames of a sequence, or across the batch. The arena
+// starts out zeroed.
 template <class Body>
 void for_each_run(const Context& context, const Job& job, const Frames& frames, bool across_batch,
-                  double nanoseconds_per_frame, size_t scratch_bytes, const Body& body) {
+                  size_t scratch_bytes, const Body& body) {
   const int64_t batch = frames.sequences.end - frames.sequences.begin;
   const int64_t inner = across_batch ? batch : job.frames,
                 outer = across_batch ? job.frames : batch;
   // Shorter runs when there are too few to share out.
   const int64_t length = clamp<int64_t>(inner * outer / (8 * context.threads), 1, kRunLength);
   const int64_t runs = divide_up(inner, length);
-  const Work work{outer * runs, nanoseconds_per_frame * inner * outer, scratch_bytes};
+  Work work{outer * runs, (30 + 0.1 * job.classes) * inner * outer, scratch_bytes};
+  work.zeroed = true;
   for_each_item(context, work, [&](int64_t item, Arena& arena) {
     const int64_t line = item / runs, first = item % runs * length;
     Run run;

@@ -80,7 +80,7 @@ class Crew {
     // One block, so that a total beyond the machine's memory is refused at once. Aligned by hand:
     // glibc reuses a freed malloc block where an aligned one would fault in fresh pages.
     const double bytes = static_cast<double>(stride_) * workers + kScratchAlignment;
-    if (bytes < 0x1p53) block_.reset(std::malloc(bytes));
+    if (bytes < 0x1p53) block_.reset(work.zeroed ? std::calloc(bytes, 1) : std::malloc(bytes));
     if (!block_) throw OutOfMemory(bytes);
     advise_huge_pages(block_.get(), bytes);
     scratch_ = reinterpret_cast<char*>(

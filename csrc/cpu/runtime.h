@@ -10,6 +10,7 @@ struct Work {
   double nanoseconds;    // a rough total, to decide how many threads are worth waking
   size_t scratch_bytes;  // for each thread
   bool keep_denormals = false;
+  bool zeroed = false;  // the scratch, before the first item
 };
 
 using ItemTask = void (*)(const void* closure, Range items, char* scratch);

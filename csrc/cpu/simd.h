@@ -1,5 +1,5 @@
 // The widest vectors of the target being compiled, on the compiler's own vector types. Intrinsics
-// appear only where the compiler would otherwise fall back to scalar code.
+// appear only where the compiler would otherwise make slow code.
 #pragma once
 
 #include <utility>
@@ -44,18 +44,26 @@ using Vector = typename VectorOf<T, kCount>::Type;
 template <class Real>
 using Integers = Vector<std::conditional_t<sizeof(Real) == 8, int64_t, int32_t>>;
 
+// Defines `function` of two vectors as the x86 instruction `name`.
+#define COCO_BINARY(function, name)                                                \
+  static COCO_INLINE Vector<float> function(Vector<float> a, Vector<float> b) {    \
+    return COCO_X86(name##_ps)(a, b);                                              \
+  }                                                                                \
+  static COCO_INLINE Vector<double> function(Vector<double> a, Vector<double> b) { \
+    return COCO_X86(name##_pd)(a, b);                                              \
+  }
+
 template <class Real>
 struct VectorLanes {
   using Element = Real;
   using Bits = Vector<typename Lanes<Real>::Bits>;
-  static constexpr bool kHasScale = kVectorBytes == 64;
+  static constexpr bool kHasScale = kVectorBytes == 64, kHasMinMax = kVectorBytes > 16;
+#ifdef COCO_X86
+  COCO_BINARY(max, max)
+  COCO_BINARY(min, min)
+#endif
 #ifdef __AVX512F__
-  static COCO_INLINE Vector<float> scale(Vector<float> value, Vector<float> exponent) {
-    return _mm512_scalef_ps(value, exponent);
-  }
-  static COCO_INLINE Vector<double> scale(Vector<double> value, Vector<double> exponent) {
-    return _mm512_scalef_pd(value, exponent);
-  }
+  COCO_BINARY(scale, scalef)
 #endif
 };
 
@@ -63,6 +71,10 @@ template <>
 struct Lanes<Vector<float>> : VectorLanes<float> {};
 template <>
 struct Lanes<Vector<double>> : VectorLanes<double> {};
+template <>
+struct Lanes<Vector<int32_t>> : Lanes<int32_t> {};
+template <>
+struct Lanes<Vector<int64_t>> : Lanes<int64_t> {};
 
 template <class V, class T>
 COCO_INLINE V load_as(const T* from) {
@@ -96,6 +108,13 @@ COCO_INLINE void store(Storage* to, Vector<RealOf<Storage>> vector) {
 #ifdef COCO_X86
   } else if constexpr (std::is_same_v<Storage, Half>) {
     const auto packed = COCO_X86(cvtps_ph)(vector, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    memcpy(to, &packed, sizeof packed);
+#endif
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  } else if constexpr (std::is_same_v<Storage, BFloat>) {
+    const auto bits = bit_cast<__m256i>(narrow_bits(Storage{}, vector));
+    const auto packed =
+        _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
     memcpy(to, &packed, sizeof packed);
 #endif
   } else {

@@ -71,8 +71,12 @@ struct NoSpace {
   COCO_INLINE NoSpace carve(Arena&, Arena&) const { return {}; }
 };
 
+// The blocks per processor that ptxas must leave registers for; 0 leaves that to ptxas.
 template <class Body>
-__global__ void __launch_bounds__(kMaxThreads, 1)
+constexpr int kLeastResidents = 0;
+
+template <class Body>
+__global__ void __launch_bounds__(kMaxThreads, kLeastResidents<Body>)
     team_kernel(const Body body, int64_t items, const Placement placement) {
   Team team(coco_shared_memory);
   char* shared = coco_shared_memory + Team::kSharedBytes;

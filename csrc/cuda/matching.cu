@@ -39,6 +39,19 @@ class BlockScanner {
     }
   }
 
+  COCO_DEVICE void find_cheapest_rows() {
+    for (int column = team_.rank(); column < matrix_.columns; column += team_.size()) {
+      Cost least;
+      int cheapest;
+      find_cheapest_row(matrix_, [=](const Cost* row) { return row[column]; }, least, cheapest);
+      space_.parent[column] = cheapest;
+      space_.price[column] = least;
+    }
+  }
+
+  // Finding it would take a block as long as the search's own first step.
+  COCO_DEVICE int free_cheapest(int) const { return kUnmatched; }
+
   COCO_DEVICE Nearest nearest() const {
     const Ranked winner = team_.least(Ranked::of(least_, tie_));
     return {winner.value(), static_cast<int>(winner.tie & ~kTaken)};

@@ -54,7 +54,7 @@ COCO_DEVICE void for_each_class(const Team& team, Range classes, Visit visit) {
 }
 
 // Runs body(team, job, scores, b, t) for each frame that `scores` holds.
-template <class Body>
+template <class Storage, class Body>
 struct EachFrame : NoSpace {
   COCO_DEVICE void operator()(Team& team, int64_t item, NoSpace) const {
     const int64_t b = scores.sequences.begin + item / job.frames, t = item % job.frames;
@@ -66,11 +66,15 @@ struct EachFrame : NoSpace {
   Body body;
 };
 
+// Double-precision exp spills under the 64 registers that ptxas would settle for.
+template <class Body>
+constexpr int kLeastResidents<EachFrame<double, Body>> = 1;
+
 template <class Storage, class Body>
 void launch_frames(const Context& context, const Job& job, const Frames& scores, Body body) {
   const int threads = threads_for(job.classes, 2 * kInFlight * Packet<Storage>::kSize, 256);
   launch(context, (scores.sequences.end - scores.sequences.begin) * job.frames, threads,
-         EachFrame<Body>{{}, job, scores, body});
+         EachFrame<Storage, Body>{{}, job, scores, body});
 }
 
 }  // namespace coco::cuda

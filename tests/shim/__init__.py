@@ -33,8 +33,8 @@ def build_shim(name="shim", replacement=None):
     return library
 
 
-def load_kernels(library):
-    entry = ctypes.CDLL(str(library)).shim_kernels
+def load_kernels(library, name="shim_kernels"):
+    entry = ctypes.CDLL(str(library))[name]
     entry.restype = ctypes.c_void_p
     return entry()
 

@@ -1,0 +1,78 @@
+# Each target makes the virtual environment that it needs, except gpu-check, which uses $(PYTHON)
+# as it is and so needs no network.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+JOBS ?= 2
+
+# These environments run on the CPU, so they skip the minutes that nvcc takes.
+CPU_ONLY := COCO_LOSS_CUDA=0
+VENV := .venv
+EXTRAS := test,lint,examples,reorder
+PYTEST := $(abspath $(VENV))/bin/python -m pytest -q -n $(JOBS)
+NATIVE_FILES := $(wildcard csrc/*.cpp csrc/*/* tests/*/*.cpp tests/*/*.h)
+
+.PHONY: build test test-cuda test-neon sanitize lint demo study study-quick bench gpu-check
+
+# $(call environment,folder,extras). torch comes first, so that the extras accept this release.
+define environment
+	$(PYTHON) -m venv $(1)
+	$(1)/bin/pip install --quiet "$(TORCH)" "setuptools>=77" pybind11 ninja
+	$(CPU_ONLY) $(1)/bin/pip install --quiet --no-build-isolation --editable ".[$(2)]"
+	touch $(1)/installed
+endef
+
+$(VENV)/installed: pyproject.toml
+	$(call environment,$(VENV),$(EXTRAS))
+
+.venv-demo/installed: pyproject.toml
+	$(call environment,.venv-demo,demo)
+
+build: $(VENV)/installed
+	$(CPU_ONLY) $(VENV)/bin/python setup.py --quiet build_ext --inplace
+
+test: build
+	$(PYTEST)
+
+test-cuda: build
+	$(PYTEST) --backends shim
+
+# Needs g++-aarch64-linux-gnu and qemu-user.
+test-neon: build
+	$(VENV)/bin/python -m tests.native.neon
+
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/clang-format --dry-run --Werror $(NATIVE_FILES)
+
+# In a copy of the tree, so that the ordinary build stays as it is. The C++ library is preloaded too,
+# or AddressSanitizer could not find the function that throws.
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+sanitize: export CXXFLAGS := $(SANITIZERS) -O1 -g1
+sanitize: export LDFLAGS := $(SANITIZERS)
+sanitize: $(VENV)/installed
+	mkdir -p build/sanitize
+	cp -pR coco_loss csrc tests bench examples tools *.py *.md pyproject.toml build/sanitize
+	cd build/sanitize && $(CPU_ONLY) $(abspath $(VENV))/bin/python setup.py --quiet build_ext --inplace
+	cd build/sanitize && $(abspath $(VENV))/bin/python -c "import tests.shim as shim; shim.build_shim()"
+	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  $(PYTEST) --backends cpu,shim -m "not unsanitized" tests/test_*.py
+
+demo: .venv-demo/installed
+	$(CPU_ONLY) .venv-demo/bin/python setup.py --quiet build_ext --inplace
+	.venv-demo/bin/python -m examples.demo
+
+study: build
+	$(VENV)/bin/python -m examples.study
+
+study-quick: build
+	$(VENV)/bin/python -m examples.study --preset quick
+
+bench: build
+	$(CPU_ONLY) $(VENV)/bin/pip install --quiet --no-build-isolation --editable ".[bench]"
+	$(VENV)/bin/python -m bench
+
+gpu-check:
+	$(PYTHON) -m tools.gpu_check $(STAGES) $(if $(OUT),--out $(OUT))

@@ -120,3 +120,12 @@ def test_importing_coco_loss_does_not_load_the_subpackage():
     loaded = python("-c", "import sys, coco_loss; print(*sys.modules)").split()
     assert "coco_loss" in loaded
     assert not {"coco_loss.reorder", "conllu", "nltk", "pycrfsuite"} & set(loaded)
+
+
+def test_the_python_example_in_the_docs_runs(run, capsys):
+    page = (Path(__file__).parents[2] / "docs/reordering.md").read_text(encoding="utf-8")
+    for name in "train.conllu", "test.conllu":
+        Path(name).write_text(CONLLU)
+    Path("train.align").write_text("0-0 1-1 2-4 3-2 4-3\n0-0\n")
+    exec(page.split("```python\n")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "the cat a fish eats\ngo !\n"

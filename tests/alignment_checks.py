@@ -50,9 +50,12 @@ def valid_alignment(name, problem, device, from_logits):
     labels, target_index, score = (result.cpu() for result in results)
     blank = 0 if name == "ctc_align" else None
     for index, example in enumerate(examples_of(problem, from_logits)):
-        frames = len(example.scores) if score[index].isfinite() else 0
+        if score[index].isposinf():
+            continue  # an overflowed sum ranks no path above another
+        is_aligned = score[index].isfinite()
+        frames = len(example.scores) if is_aligned else 0
         assert (labels[index, frames:] == -1).all() and (target_index[index, frames:] == -1).all()
-        if score[index].isfinite():
+        if is_aligned:
             path = target_index[index, :frames].tolist()
             PATH_CHECKS[name](path, example.target)
             assert labels[index, :frames].tolist() == path_labels(example, path, blank)

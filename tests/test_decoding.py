@@ -51,6 +51,7 @@ def test_decoding_against_the_reference(device, problem, tied, blank, batch_firs
 def test_decoding_picks_what_argmax_picks(classes, device):
     scores = with_ties(ragged_problem(8, 2, classes)).scores
     scores[1], scores[3, :, -2:], scores[5, :, -3:], scores[6, :, -1] = -inf, inf, nan, 0.0
+    scores[7, :, 2] = 1e-40
     check_decoding(scores.to(device))
 
 

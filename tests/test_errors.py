@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import coco_loss
-from tests.checks import run
+from tests.checks import assert_identical, run
 from tests.problems import CALLS, DIFFERENTIABLE, WITH_BLANK, ragged_problem, with_projection
 
 REFUSALS = (ValueError, TypeError)
@@ -111,7 +111,7 @@ def test_wrong_shape_or_type(case, problem):
         ("ctc_loss", "blank", [-1, 11, 2**40]),
         ("ctc_align", "blank", [-1, 11]),
         ("ctc_loss", "reduction", ["average", None]),
-        ("ctc_loss", "label_smoothing", [-0.1, 1.5, nan]),
+        ("ctc_loss", "label_smoothing", [-0.1, 1.5, nan, None, "0.1"]),
         ("coco_terms", "label_smoothing", [-0.1]),
         ("coco_loss", "ctc_weight", [-0.1, 1.5, nan]),
         ("axe_loss", "delta", [-1.0, inf, nan]),
@@ -121,6 +121,27 @@ def test_wrong_shape_or_type(case, problem):
 def test_option_out_of_range(name, option, values, problem):
     for value in values:
         assert_refused([option], run, name, problem, **{option: value})
+
+
+def test_a_tensor_option_is_read_afresh_or_refused():
+    problem, schedule = ragged_problem(), torch.zeros(())
+    for weight in (0.0, 0.5):
+        try:
+            actual = run("coco_loss", problem, ctc_weight=schedule.fill_(weight))
+        except TypeError as error:
+            assert "ctc_weight" in str(error)
+        else:
+            assert_identical(actual, run("coco_loss", problem, ctc_weight=weight))
+
+
+def test_meta_arguments_beside_real_scores():
+    problem = ragged_problem()
+    for argument in ("targets", "input_lengths", "target_lengths"):
+        mixed = problem.but(**{argument: getattr(problem, argument).to("meta")})
+        for name in ("ctc_loss", "oaxe_align"):
+            assert_refused([argument], run, name, mixed)
+    lengths = torch.ones(2, dtype=torch.int64, device="meta")
+    assert_refused(["row_lengths"], coco_loss.linear_assignment, torch.zeros(2, 3, 3), lengths)
 
 
 @pytest.mark.parametrize(

@@ -39,37 +39,34 @@ def hostile_problems(draw, device, least_batch=0):
     return problem.but(scores=draw(views(3))(scores.to(device)))
 
 
-def magnitudes(problem, from_logits):
-    """For each sequence, a bound on the size of any sum of its finite log-probabilities."""
-
-    def bound(example):
-        log_probs = example.log_probs().nan_to_num(0, 0, 0)
-        counted = (log_probs > -1e6) | (example.scores > -1e4)
-        largest = log_probs.masked_fill(~counted, 0).abs().max() if len(log_probs) else 0
-        return 1 + 4 * float(largest) * (len(log_probs) + len(example.target))
-
-    return [bound(example) for example in examples_of(problem, from_logits)]
+def magnitude(example):
+    """A bound on the size of any sum of a sequence's finite log-probabilities."""
+    log_probs = example.log_probs().nan_to_num(0, 0, 0)
+    counted = (log_probs > -1e6) | (example.scores > -1e4)
+    largest = log_probs.masked_fill(~counted, 0).abs().max() if len(log_probs) else 0
+    return 1 + 4 * float(largest) * (len(log_probs) + len(example.target))
 
 
-def assert_same_value(actual, expected, magnitude):
-    # Beyond this a sum may overflow, in one direction or both.
-    if magnitude < 1e37:
-        assert_close(actual, expected, tolerance=(0, 1e-6 * magnitude))
+def expected_by_sequence(name, problem, **options):
+    """Each sequence's index, magnitude and reference results, with ties broken as the kernels do.
 
-
-def reference_with_matching(name, problem, matching, **options):
-    """The reference for one sequence, made to break ties as the kernels did."""
-    with ExitStack() as stack:
-        for module in (reference.oaxe, reference.modified_oaxe):
-            stack.enter_context(mock.patch.object(module, "best_matching", lambda _: matching))
-        return evaluate(getattr(reference, name), problem, **options)
-
-
-def sequences_with_matchings(problem, from_logits):
-    _, target_index, score = run("oaxe_align", problem, from_logits=from_logits)
-    for index, frames in enumerate(problem.input_lengths):
-        matching = target_index[index, :frames].tolist() if score[index] > -inf else None
-        yield problem.to("cpu").select([index]), matching
+    A sequence whose sums may overflow has no one right answer, and is left out.
+    """
+    _, matchings, scores = run("oaxe_align", problem, from_logits=options["from_logits"])
+    for index, example in enumerate(examples_of(problem, options["from_logits"])):
+        if (bound := magnitude(example)) > 1e37:
+            continue
+        matching = (
+            matchings[index, : len(example.scores)].tolist() if scores[index] > -inf else None
+        )
+        stand_in = mock.Mock(return_value=matching)
+        with ExitStack() as stack:
+            # The matching itself is checked once, where it is the answer.
+            for module in () if name == "oaxe_align" else (reference.oaxe, reference.modified_oaxe):
+                stack.enter_context(mock.patch.object(module, "best_matching", stand_in))
+            sequence = problem.to("cpu").select([index])
+            results = evaluate(getattr(reference, name), sequence, **options)
+        yield index, bound, results
 
 
 @share_of_cases(0.36)
@@ -78,41 +75,28 @@ def test_losses(device, name, data):
     problem = data.draw(hostile_problems(device))
     options = data.draw(options_of(name))
     options |= per_sequence(name, **({"blank": 0} if "blank" in options else {}))
-    *losses, gradient = (result.cpu() for result in run(name, problem, **options))
-    assert not gradient[problem.padded_frames()].any()
+    *losses, gradients = (result.cpu() for result in run(name, problem, **options))
+    assert not gradients[problem.padded_frames()].any()
     assert not (options["from_logits"] and any((loss < 0).any() for loss in losses))
 
-    bounds = magnitudes(problem, options["from_logits"])
-    sequences = sequences_with_matchings(problem, options["from_logits"])
-    for index, (sequence, matching) in enumerate(sequences):
-        *wanted, wanted_gradient = reference_with_matching(name, sequence, matching, **options)
-        assert_same_value([loss[[index]] for loss in losses], wanted, bounds[index])
-        own_gradient = gradient[:, [index]]
-        if any(loss.isnan() for loss in wanted):
-            assert_identical(own_gradient.isnan(), wanted_gradient.isnan())
-        elif bounds[index] < 1e37:
-            assert own_gradient.isfinite().all()
-        if all(loss.isposinf() for loss in wanted) and bounds[index] < 1e37:
-            assert not own_gradient.any()
-        if name in ("ctc_loss", "oaxe_loss") and index == 0 and bounds[index] < 1e6:
-            assert_close(own_gradient, wanted_gradient, tolerance=(1e-2, 1e-4 + 1e-7 * bounds[0]))
+    for index, bound, (*wanted, wanted_gradient) in expected_by_sequence(name, problem, **options):
+        assert_close([loss[[index]] for loss in losses], wanted, tolerance=(0, 1e-6 * bound))
+        gradient = gradients[:, [index]]
+        assert_identical(gradient.isfinite(), wanted_gradient.isfinite())
+        if all(loss.isposinf() for loss in wanted):
+            assert not gradient.any()
+        # Only these two have one gradient under ties, and only the first the same upstream weight.
+        if name in ("ctc_loss", "oaxe_loss") and index == 0 and bound < 1e6:
+            assert_close(gradient, wanted_gradient, tolerance=(1e-2, 1e-4 + 1e-7 * bound))
 
 
 @share_of_cases(0.14)
 @given(name=st.sampled_from(ALIGNERS), from_logits=st.booleans(), data=st.data())
 def test_aligners(device, name, from_logits, data):
     problem = data.draw(hostile_problems(device))
-    bounds = magnitudes(problem, from_logits)
-    if max(bounds, default=0) < 1e37:
-        *_, score = valid_alignment(name, problem, device, from_logits)
-    else:
-        score = run(name, problem, from_logits=from_logits)[2]
-    for index, (sequence, matching) in enumerate(sequences_with_matchings(problem, from_logits)):
-        if name == "modified_oaxe_align":
-            wanted = reference_with_matching(name, sequence, matching, from_logits=from_logits)
-        else:
-            wanted = evaluate(getattr(reference, name), sequence, from_logits=from_logits)
-        assert_same_value(score[[index]], wanted[2], bounds[index])
+    *_, scores = valid_alignment(name, problem, device, from_logits)
+    for index, bound, wanted in expected_by_sequence(name, problem, from_logits=from_logits):
+        assert_close(scores[[index]], wanted[2], tolerance=(0, 1e-6 * bound))
 
 
 @share_of_cases(0.06)

@@ -47,6 +47,14 @@ def test_one_coco_term_alone(term, problem, device):
     assert_close(evaluate(one_term, placed), run(name, placed, reduction="none", from_logits=True))
 
 
+def test_an_upstream_gradient_without_storage(problem):
+    # The derivative of sgn is a tensor of zeros that has no memory behind it.
+    def sign(*arguments):
+        return coco_loss.ctc_loss(*arguments, reduction="none").sgn()
+
+    assert not any(gradient.any() for gradient in evaluate(sign, problem)[1:])
+
+
 def test_the_loss_may_be_changed_in_place(problem):
     def halved(*arguments):
         return coco_loss.ctc_loss(*arguments, reduction="none").div_(2)

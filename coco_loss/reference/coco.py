@@ -54,8 +54,8 @@ def coco_terms(
     label_smoothing: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
     batch = Batch(log_probs, targets, input_lengths, target_lengths, batch_first, from_logits)
-    term = partial(batch_loss, reduction="none", zero_infinity=zero_infinity)
-    return (
-        term(batch, partial(sequence_ctc, blank=blank), blank, label_smoothing=label_smoothing),
-        term(batch, sequence_modified_oaxe, None, label_smoothing=label_smoothing),
+    ctc, modified_oaxe = (
+        batch_loss(batch, term, blank, "none", zero_infinity, label_smoothing)
+        for term in (partial(sequence_ctc, blank=blank), sequence_modified_oaxe)
     )
+    return ctc, modified_oaxe

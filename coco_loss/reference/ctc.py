@@ -15,7 +15,7 @@ from .batch import Batch, Example, Lengths, Scores
 from .objective import batch_loss
 
 # A finite stand-in for log 0, because the gradient of logsumexp over nothing but -inf is NaN.
-LOG_ZERO = -1e30
+LOG_ZERO = -1e300
 
 
 def sweep(

@@ -10,7 +10,6 @@ MARKERS = (
     "gpu: needs a real GPU; runs only when --backends names cuda",
     "sanitizer: a short subset that reaches every kernel, for compute-sanitizer",
     "toolchain: checks the shim or the nvcc build; runs only when --backends names shim",
-    "unsanitized: measures or caps memory, or runs a compiler, so `make sanitize` leaves it out",
 )
 
 settings.register_profile(

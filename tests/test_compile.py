@@ -69,7 +69,21 @@ def test_decoding_assignment_and_glancing(where):
     check_compiled(function, problems_of_many_shapes(where))
 
 
-def test_inductor(where):
+def test_an_annealed_glancing_ratio_does_not_recompile(where):
+    labels = torch.arange(40, device=where).view(2, 20)
+    compiled = torch.compile(
+        lambda ratio: coco_loss.glance_mask(labels + 1, labels, ratio).sum(1),
+        backend="aot_eager",
+        fullgraph=True,
+        dynamic=True,
+    )
+    assert [compiled(ratio).tolist() for ratio in (0.5, 0.4, 0.3)] == [[10, 10], [8, 8], [6, 6]]
+
+
+def test_inductor(where, monkeypatch, tmp_path):
+    # Its cache would hold the buffer shapes of an earlier build.
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+
     def step(scores, *rest):
         return coco_loss.coco_loss(
             scores.transpose(0, 1), *rest, batch_first=True, from_logits=True

@@ -63,8 +63,9 @@ def test_decoding_other_call_forms(device):
     check_decoding(with_projection(ragged_problem()).to(device).arguments()[0], [12, 3, 0, 9])
 
 
+@pytest.mark.sanitizer
 @given(
-    problem=problems(frames=30),
+    problem=problems(frames=200),
     aligner=st.sampled_from(ALIGNERS),
     ratio=st.sampled_from([0.5, 0.0, 0.25, 0.3, 1.0]),
     seed=seeds,

@@ -86,14 +86,6 @@ def test_nothing_waits_for_the_gpu(name):
     assert_identical(actual, expected)
 
 
-def test_glancing_does_not_wait_for_the_gpu():
-    problem, _ = two_problems()
-    with synchronising_is_an_error():
-        alignment = coco_loss.ctc_align(*problem.arguments())
-        mask = coco_loss.glance_mask(alignment.labels + 1, alignment, 1.0)
-    assert_identical(mask, alignment.labels >= 0)
-
-
 def test_host_side_arguments_may_be_reused_as_soon_as_the_call_returns():
     problem, update = two_problems()
     expected = run("coco_loss", problem)

@@ -18,6 +18,8 @@ from tests.workloads import WORKLOADS
 NAMESPACE = "coco_loss"
 DTYPES = (*FLOAT_DTYPES, torch.int64, torch.int32, torch.uint8, torch.bool, torch.complex64)
 WORDS = ("", "ctc", "coco", "axe", "oaxe", "greedy", "best_path", "none", "mean", "terms")
+# What the public functions call some of the operators' parameters.
+PUBLIC_NAMES = ("log_probs", "loss's gradient", "Projection", "alignment")
 
 
 class Recorder(TorchDispatchMode):
@@ -60,7 +62,7 @@ def test_operators_give_what_plain_calls_give(name, device):
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
-    "name", ["coco_terms", "masked oaxe", "projected mean", "ctc_align", "assignment"]
+    "name", ["coco_terms", "masked oaxe", "projected mean", "decoding", "glancing", "assignment"]
 )
 def test_opcheck(name, where):
     for operator, arguments in recorded_calls(name, where):
@@ -129,7 +131,7 @@ def test_hostile_arguments_give_a_result_or_a_clear_error(device, name, data):
         try:
             results = as_tuple(operator(*arguments))
         except (ValueError, TypeError) as error:
-            words = {"log_probs", "loss's gradient", "Projection", *(p.name for p in parameters)}
+            words = [*PUBLIC_NAMES, *(parameter.name for parameter in parameters)]
             assert any(word in str(error) for word in words), error
         else:
             assert all(result.device == device for result in results)

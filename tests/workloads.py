@@ -24,6 +24,12 @@ def decoding(problem):
     return coco_loss.ctc_greedy_decode(problem.scores, problem.input_lengths)
 
 
+def glancing(problem):
+    """Every prediction is wrong, so every labelled frame is picked whatever the random draws."""
+    alignment = coco_loss.ctc_align(*problem.arguments())
+    return (coco_loss.glance_mask(alignment.labels + 1, alignment, 1.0),)
+
+
 def assignment(problem):
     costs = problem.scores.transpose(0, 1)
     return (coco_loss.linear_assignment(costs, problem.input_lengths, check=False),)
@@ -42,6 +48,7 @@ KERNEL_WORKLOADS = {
     "implied lengths": lambda problem: run("ctc_loss", Problem(problem.scores, problem.targets)),
     "masked oaxe": masked_oaxe,
     "decoding": decoding,
+    "glancing": glancing,
     "assignment": assignment,
 }
 WORKLOADS = {

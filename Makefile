@@ -58,7 +58,7 @@ sanitize: $(VENV)/installed
 	cd build/sanitize && $(abspath $(VENV))/bin/python -c "import tests.shim as shim; shim.build_shim()"
 	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  $(PYTEST) --backends cpu,shim -m "not unsanitized" tests/test_*.py
+	  $(PYTEST) --backends cpu,shim tests/test_*.py
 
 demo: .venv-demo/installed
 	$(CPU_ONLY) .venv-demo/bin/python setup.py --quiet build_ext --inplace

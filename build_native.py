@@ -16,6 +16,7 @@ from pathlib import Path
 
 import ninja
 import pybind11
+from ninja.ninja_syntax import Writer, escape
 
 SOURCES = Path(__file__).resolve().parent / "csrc"
 
@@ -166,7 +167,7 @@ def build(units: Sequence[Unit], link_flags: Sequence[str], output: Path, folder
     """Compiles what changed since the last build in `folder`, in parallel, and links `output`."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "build.ninja").open("w", encoding="utf-8") as file:
-        plan = ninja.Writer(file, width=10_000)
+        plan = Writer(file, width=10_000)  # type: ignore[arg-type]  # its stub is wrong
         plan.rule(
             "compile",
             "$compile -MD -MF $out.d -c $in -o $out",
@@ -177,19 +178,19 @@ def build(units: Sequence[Unit], link_flags: Sequence[str], output: Path, folder
         plan.rule("link", "$link $in $flags -o $out", "link $out")
         for unit in units:
             plan.build(
-                f"{unit.name}.o",
+                [f"{unit.name}.o"],
                 "compile",
-                str(unit.source),
-                variables={"compile": ninja.escape(shlex.join(unit.command))},
+                [str(unit.source)],
+                variables={"compile": escape(shlex.join(unit.command))},
             )
         flags = [*link_flags, *shlex.split(os.environ.get("LDFLAGS", ""))]
         plan.build(
-            str(output.resolve()),
+            [str(output.resolve())],
             "link",
             [f"{unit.name}.o" for unit in units],
             variables={
-                "link": ninja.escape(shlex.join(compiler())),
-                "flags": ninja.escape(shlex.join(flags)),
+                "link": escape(shlex.join(compiler())),
+                "flags": escape(shlex.join(flags)),
             },
         )
     jobs = ["-j", os.environ["MAX_JOBS"]] if "MAX_JOBS" in os.environ else []

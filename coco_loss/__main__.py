@@ -30,9 +30,8 @@ def main() -> int:
     print(
         f"CPU back end: {_backend.simd_target()} (this CPU runs {', '.join(_backend.CPU_TARGETS)})"
     )
-    print(
-        f"CUDA back end: {_native.CUDA_BUILD or 'not built'}; {torch.cuda.device_count()} GPUs visible to torch"
-    )
+    print(f"CUDA back end: {_native.CUDA_BUILD or 'not built'}")
+    print(f"GPUs visible to torch: {torch.cuda.device_count()}")
     failed = False
     for device in ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]:
         try:

@@ -1,5 +1,6 @@
 """Brings every public call form to the one that the operators take."""
 
+import numbers
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,7 +56,7 @@ def _pad(labels: Labels, batch: int) -> Labels:
     check_integers(targets, "targets")
     if target_lengths is None:
         raise ValueError("concatenated (1-D) targets need target_lengths")
-    check_lengths(target_lengths, "target_lengths", batch)
+    check_lengths(target_lengths, "target_lengths", batch, torch.device("cpu"))
     target_lengths = target_lengths.cpu().long()
     lengths = target_lengths.tolist()
     if min(lengths, default=0) < 0:
@@ -63,7 +64,8 @@ def _pad(labels: Labels, batch: int) -> Labels:
         raise ValueError(f"target_lengths: sequence {sequence} has length {lengths[sequence]}")
     if sum(lengths) != len(targets):
         raise ValueError(
-            f"target_lengths add up to {sum(lengths)}, but the concatenated targets have {len(targets)} labels"
+            f"target_lengths add up to {sum(lengths)}, "
+            f"but the concatenated targets have {len(targets)} labels"
         )
     filled = move(
         torch.arange(max(lengths, default=0), device="cpu") < target_lengths[:, None],
@@ -103,11 +105,46 @@ def _scores_of(log_probs: Tensor | Projection, options: Options) -> tuple[Scores
     )
 
 
-def as_blank(blank: int) -> int:
+def _as_blank(blank: int) -> int:
     try:
         return operator.index(blank)
     except TypeError:
         raise TypeError(f"blank must be an integer, not {blank!r}") from None
+
+
+def as_number(value: float | Tensor, name: str) -> float:
+    """A plain float: a tensor could change, or expect a gradient, after it was read."""
+    if isinstance(value, (float, numbers.Real)) or (
+        isinstance(value, Tensor)
+        and value.numel() == 1
+        and not (value.requires_grad or value.is_complex())
+    ):
+        return float(value)
+    raise TypeError(f"{name} must be a number that needs no gradient, not {value!r}")
+
+
+def _with_plain_values(options: Options) -> Options:
+    """Options key a cache and go into graphs, so NumPy scalars and tensors become Python's."""
+    kind, blank, batch_first, from_logits, reduction, zero_infinity = options[:6]
+    smoothing, ctc_weight, delta, min_prob = options[6:10]
+    if (
+        (blank is None or type(blank) is int)
+        and type(batch_first) is type(from_logits) is type(zero_infinity) is bool
+        and type(smoothing) is type(ctc_weight) is type(delta) is type(min_prob) is float
+    ):
+        return options
+    return Options(
+        kind,
+        None if blank is None else _as_blank(blank),
+        bool(batch_first),
+        bool(from_logits),
+        reduction,
+        bool(zero_infinity),
+        as_number(smoothing, "label_smoothing"),
+        as_number(ctc_weight, "ctc_weight"),
+        as_number(delta, "delta"),
+        as_number(min_prob, "min_prob"),
+    )
 
 
 def normalize(
@@ -119,7 +156,7 @@ def normalize(
     mask: Tensor | None = None,
 ) -> tuple[Scores, Labels, Options, bool]:
     """Batched scores and padded targets, and whether the call was for one unbatched sequence."""
-    scores, options = _scores_of(log_probs, options)
+    scores, options = _scores_of(log_probs, _with_plain_values(options))
     batch_axis = 0 if options.batch_first else 1
     dimensions = scores.values.dim()
     if dimensions == 2:

@@ -62,12 +62,13 @@ def backend_for(device: torch.device) -> _native.Backend:
         return _bind(cpu_kernels, torch.get_num_threads(), device, 0)
     if device.type != "cuda" or torch.version.hip:
         raise NotImplementedError(
-            f"coco_loss runs on the CPU and on NVIDIA GPUs, not on {device}: move the input with .cpu()"
+            f"coco_loss runs on the CPU and on NVIDIA GPUs, not on {device}: "
+            "move the input with .cpu()"
         )
     if _native.CUDA_KERNELS is None:
         raise RuntimeError(
-            "coco_loss was built without CUDA. Put nvcc on PATH or set CUDA_HOME, then run "
-            "`COCO_LOSS_CUDA=1 pip install --force-reinstall --no-deps --no-cache-dir .` in its checkout."
+            "coco_loss was built without CUDA. Put nvcc on PATH or set CUDA_HOME, then in its "
+            "checkout run `COCO_LOSS_CUDA=1 pip install --force-reinstall --no-deps .`"
         )
     return _bind(_native.CUDA_KERNELS, 1, device, torch.cuda.current_stream(device).cuda_stream)
 
@@ -103,10 +104,18 @@ def check_integers(tensor: Tensor, name: str) -> None:
         raise TypeError(f"{name} must hold integers, not {tensor.dtype}")
 
 
-def check_lengths(lengths: Tensor | None, name: str, batch: int) -> None:
+def check_has_values(tensor: Tensor, name: str, device: torch.device) -> None:
+    """One meta tensor would send the whole call to the fake implementation."""
+    if tensor.is_meta and device.type != "meta":
+        raise ValueError(f"{name} is a meta tensor, but the other arguments are on {device}")
+
+
+def check_lengths(lengths: Tensor | None, name: str, batch: int, device: torch.device) -> None:
     if lengths is not None:
         check_integers(lengths, name)
+        check_has_values(lengths, name, device)
         if lengths.shape != (batch,):
             raise ValueError(
-                f"{name} must have one length for each of the {batch} in the batch, not shape {tuple(lengths.shape)}"
+                f"{name} must have one length for each of the {batch} in the batch, "
+                f"not shape {tuple(lengths.shape)}"
             )

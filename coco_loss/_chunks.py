@@ -24,6 +24,8 @@ Span = tuple[int, int]
 
 def new_gradients(plan: Plan, scores: Scores, wanted: Sequence[bool]) -> list[Tensor | None]:
     """Zeroed sums for the wanted gradients; the output layer's are at least float32."""
+    if len(wanted) != len(scores):
+        raise ValueError(f"wanted must have a flag for each of hidden, weight and bias: {wanted}")
     return [
         torch.zeros_like(tensor, dtype=dtype) if want and tensor is not None else None
         for tensor, dtype, want in zip(scores, (None, plan.real, plan.real), wanted, strict=True)
@@ -124,7 +126,7 @@ class ChunkedLogits:
             self.job.gather(self.array, (group, self.device_starts.data_ptr(), rows))
 
     def scatter(self, group: Span, upstream: Tensor, gradients: Sequence[Tensor | None]) -> None:
-        """Adds a solved group's share to `gradients`, starting with the chunk still in the buffer."""
+        """Adds a solved group's share to `gradients`, from the chunk still in the buffer on."""
         hidden_gradient, weight_gradient, bias_gradient = gradients
         for rows in reversed(self._chunks(group)):
             hidden = self._project(rows)

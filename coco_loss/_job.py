@@ -35,11 +35,13 @@ def _check_output_layer(scores: Scores, matmul_dtype: torch.dtype | None) -> Non
     assert weight is not None
     if weight.dim() != 2 or weight.shape[1] != hidden.shape[2]:
         raise ValueError(
-            f"Projection: weight must be (V, {hidden.shape[2]}) to match hidden, not {tuple(weight.shape)}"
+            f"Projection: weight must be (V, {hidden.shape[2]}) to match hidden, "
+            f"not {tuple(weight.shape)}"
         )
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError(
-            f"Projection: bias must be ({weight.shape[0]},) to match weight, not {tuple(bias.shape)}"
+            f"Projection: bias must be ({weight.shape[0]},) to match weight, "
+            f"not {tuple(bias.shape)}"
         )
     if matmul_dtype is not None and matmul_dtype not in FLOAT_DTYPES:
         raise TypeError(f"Projection: cannot multiply in {matmul_dtype}")
@@ -94,6 +96,8 @@ class Plan:
             self._check_limits()
         smaller, larger = (torch.sym_min, torch.sym_max) if symbolic else (min, max)
         self.slots = smaller(tokens + 1, classes)
+        # torch.compile caches these shapes on disk by the operator's arguments, so a release that
+        # changes them must also change the schema.
         # An odd number of tiles, so that the rows of a table fall in different cache sets.
         tile = _native.FRAME_TILE
         width = (frames + tile) // (2 * tile) * (2 * tile) + tile
@@ -111,21 +115,24 @@ class Plan:
             and self.classes <= _MAX_CLASSES
         ):
             raise ValueError(
-                f"the limits are {MAX_LENGTH} frames, {MAX_LENGTH} tokens and {_MAX_CLASSES} classes, "
-                f"but log_probs and targets have {self.frames}, {self.tokens} and {self.classes}"
+                f"the limits are {MAX_LENGTH} frames, {MAX_LENGTH} tokens and {_MAX_CLASSES} "
+                f"classes, but log_probs and targets have {self.frames}, {self.tokens} and "
+                f"{self.classes}"
             )
 
     def check_labels(self, labels: Labels) -> None:
         targets, input_lengths, target_lengths, mask = labels
         _backend.check_integers(targets, "targets")
+        _backend.check_has_values(targets, "targets", self.device)
         if targets.shape[0] != self.batch:
             raise ValueError(
                 f"targets has {targets.shape[0]} sequences, but log_probs has {self.batch} "
                 f"with batch_first={self.options.batch_first}"
             )
-        _backend.check_lengths(input_lengths, "input_lengths", self.batch)
-        _backend.check_lengths(target_lengths, "target_lengths", self.batch)
+        _backend.check_lengths(input_lengths, "input_lengths", self.batch, self.device)
+        _backend.check_lengths(target_lengths, "target_lengths", self.batch, self.device)
         if mask is not None:
+            _backend.check_has_values(mask, "mask", self.device)
             if mask.dtype is not torch.bool:
                 raise TypeError(f"mask must be bool, not {mask.dtype}")
             if (
@@ -134,8 +141,9 @@ class Plan:
                 or self.frames != self.tokens
             ):
                 raise ValueError(
-                    f"OAXE's mask must be shaped like targets, {tuple(targets.shape)}, with one frame for each "
-                    f"position, but it is {tuple(mask.shape)} and there are {self.frames} frames"
+                    f"OAXE's mask must be shaped like targets, {tuple(targets.shape)}, with one "
+                    f"frame for each position, but it is {tuple(mask.shape)} and there are "
+                    f"{self.frames} frames"
                 )
 
     def new_buffers(self) -> tuple[Tensor, Tensor]:

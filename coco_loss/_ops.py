@@ -43,8 +43,12 @@ def is_plain(*tensors: Tensor | None) -> bool:
             continue
         if tensor.layout is not torch.strided or tensor.is_nested:
             raise TypeError("coco_loss takes dense tensors, not sparse or nested ones")
-        if type(tensor) not in _PLAIN_TYPES or tensor.is_meta or tensor.is_neg():
+        if type(tensor) not in _PLAIN_TYPES or tensor.is_meta:
             return False
+        if tensor.is_neg() or tensor._is_zerotensor():  # the dispatcher materialises these
+            return False
+        if not torch._C._has_storage(tensor):
+            raise NotImplementedError("coco_loss does not support batched gradients (vmap)")
     return not (torch._C._len_torch_dispatch_stack() or torch._C._is_tracing())
 
 
@@ -94,7 +98,7 @@ def _save(
     saved: Sequence[Tensor],
 ) -> None:
     ctx.options, ctx.needed, ctx.tokens = options, _requiring_grad(scores), labels.targets.shape[1]
-    # An exported program fixed `wanted` when it was traced, so its backward may have to solve again.
+    # An exported program fixed `wanted` when it was traced, so backward may have to solve again.
     ctx.labels = labels if tuple(wanted) != ctx.needed else None
     lengths = labels.input_lengths if scores.weight is not None else None
     ctx.save_for_backward(*scores, None if lengths is None else lengths.clone(), *saved)
@@ -182,7 +186,8 @@ def loss(scores: Scores, labels: Labels, options: Options) -> Tensor:
 
 
 def align(scores: Scores, labels: Labels, options: Options) -> tuple[Tensor, Tensor, Tensor]:
-    scores = Scores(*[tensor.detach() if tensor is not None else None for tensor in scores])  # type: ignore[arg-type]
+    if any(_requiring_grad(scores)):
+        scores = Scores(*[None if part is None else part.detach() for part in scores])  # type: ignore[arg-type]
     if is_plain(*scores, *labels):
         return _stages.align(scores, labels, options)
     return torch.ops.coco_loss.align(*scores, *labels, *options)

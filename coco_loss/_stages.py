@@ -96,7 +96,7 @@ def loss_backward(
             plan.frames_of(scores.values), None, upstream_of(upstream), plan.frames_of(gradient)
         )
         return [gradient]
-    _backend.check_lengths(input_lengths, "input_lengths", plan.batch)
+    _backend.check_lengths(input_lengths, "input_lengths", plan.batch, plan.device)
     gradients = new_gradients(plan, scores, wanted)
     if run:
         logits = ChunkedLogits(plan, job, index, scores, input_lengths)
@@ -108,10 +108,15 @@ def loss_backward(
 def align(
     scores: Scores, labels: Labels, options: Options, run: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each frame's label and target position, and each sequence's log-probability."""
+    """Each frame's label and target position, and each sequence's log-probability.
+
+    Greedy decoding gives its tokens and their counts in place of the first two.
+    """
     plan = _plan(scores, labels, options, ALIGNERS, False)
     frame_labels = torch.empty(plan.batch, plan.frames, dtype=torch.int64, device=plan.device)
-    target_index = torch.empty_like(frame_labels)
+    target_index = frame_labels.new_empty(
+        plan.batch if options.kind == "greedy" else (plan.batch, plan.frames)
+    )
     score = torch.empty(plan.batch, dtype=plan.real, device=plan.device)
     if run:
         job, _table, _index = _solve(plan, scores, labels)

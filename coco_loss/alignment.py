@@ -5,7 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from . import _ops
-from ._arguments import Lengths, Projection, as_blank, normalize
+from ._arguments import Lengths, Projection, normalize
 from ._options import Options
 
 
@@ -45,7 +45,7 @@ def ctc_align(
     from_logits: bool = False,
 ) -> Alignment:
     """The most probable CTC path through each target: forced alignment."""
-    options = Options("best_path", as_blank(blank), batch_first, from_logits)
+    options = Options("best_path", blank, batch_first, from_logits)
     return _align(log_probs, targets, input_lengths, target_lengths, options)
 
 
@@ -88,6 +88,6 @@ def ctc_greedy_decode(
 
     Returns the tokens, (B, T) and padded with -1, and their lengths, (B,).
     """
-    options = Options("greedy", as_blank(blank), batch_first, False)
-    tokens = _align(log_probs, None, input_lengths, None, options).labels
-    return tokens, (tokens >= 0).sum(-1)
+    options = Options("greedy", blank, batch_first, False)
+    tokens, lengths, _ = _align(log_probs, None, input_lengths, None, options)
+    return tokens, lengths

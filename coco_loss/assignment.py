@@ -33,7 +33,7 @@ def _assign(
     batch, rows, columns = cost.shape
     limits = ((row_lengths, "row_lengths", rows), (col_lengths, "col_lengths", columns))
     for lengths, name, _ in limits:
-        _backend.check_lengths(lengths, name, batch)
+        _backend.check_lengths(lengths, name, batch, cost.device)
     if run and max(rows, columns) > MAX_LENGTH:
         raise ValueError(f"cost is {rows} x {columns}; the limit is {MAX_LENGTH} each way")
     column_of_row = cost.new_empty((batch, rows), dtype=torch.int64)

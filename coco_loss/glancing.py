@@ -5,9 +5,52 @@ import math
 import torch
 from torch import Tensor
 
-from ._arguments import require_tensor
-from ._backend import check_integers
+from . import _backend, _native, _ops
+from ._arguments import as_number, require_tensor
 from .alignment import Alignment
+
+
+def _glance(
+    predictions: Tensor, labels: Tensor, noise: Tensor, ratio: float | Tensor, run: bool = True
+) -> Tensor:
+    """`noise` is uniform in [0, 1), so that torch's generator supplies all the randomness."""
+    _backend.check_integers(predictions, "predictions")
+    _backend.check_integers(labels, "alignment")
+    for tensor, name in ((predictions, "predictions"), (noise, "noise")):
+        if tensor.shape != labels.shape or tensor.device != labels.device or labels.dim() == 0:
+            raise ValueError(
+                f"{name} must be (B, T) like the alignment, {tuple(labels.shape)} on "
+                f"{labels.device}, not {tuple(tensor.shape)} on {tensor.device}"
+            )
+    picked = labels.new_empty(labels.shape, dtype=torch.bool)
+    if not run:
+        return picked
+    ratio = as_number(ratio, "ratio")
+    if not 0 <= ratio < math.inf:
+        raise ValueError(f"ratio must be finite and not negative, not {ratio}")
+    if picked.numel():
+        dense = [
+            predictions.long().contiguous(),
+            labels.long().contiguous(),
+            noise.float().contiguous(),
+            picked,
+        ]
+        frames = labels.shape[-1]
+        _native.glance(
+            _backend.backend_for(labels.device),
+            picked.numel() // frames,
+            frames,
+            ratio,
+            [tensor.data_ptr() for tensor in dense],
+        )
+    return picked
+
+
+_ops.register(
+    "glance_mask",
+    "(Tensor predictions, Tensor labels, Tensor noise, Tensor ratio) -> Tensor",
+    _glance,
+)
 
 
 def glance_mask(
@@ -23,23 +66,16 @@ def glance_mask(
     frames where it differs from the alignment. `alignment` may also be just its labels.
     """
     labels = alignment.labels if isinstance(alignment, Alignment) else alignment
-    for tensor, name in ((predictions, "predictions"), (labels, "alignment")):
-        require_tensor(tensor, name)
-        check_integers(tensor, name)
-    if predictions.shape != labels.shape or labels.dim() == 0:
-        raise ValueError(
-            f"predictions must be (B, T) like the alignment, {tuple(labels.shape)}, not {tuple(predictions.shape)}"
-        )
-    if not 0 <= ratio < math.inf:
-        raise ValueError(f"ratio must be finite and not negative, not {ratio}")
-    labelled = labels >= 0
-    mismatches = (labelled & (predictions != labels)).sum(-1, keepdim=True, dtype=torch.float64)
+    require_tensor(predictions, "predictions")
+    require_tensor(labels, "alignment")
     if generator is None:
-        noise = torch.rand(labels.shape, device=labels.device)
+        noise = torch.rand(labels.shape, dtype=torch.float32, device=labels.device)
     else:
-        noise = torch.rand(labels.shape, device=generator.device, generator=generator).to(
-            labels.device
-        )
-    order = noise.masked_fill(~labelled, 2).argsort(-1)
-    picked = torch.arange(labels.shape[-1], device=labels.device) < (ratio * mismatches).round()
-    return torch.empty_like(labelled).scatter(-1, order, picked) & labelled
+        noise = torch.rand(
+            labels.shape, dtype=torch.float32, device=generator.device, generator=generator
+        ).to(labels.device)
+    if _ops.is_plain(predictions, labels):
+        return _glance(predictions, labels, noise, ratio)
+    # As a tensor, a ratio that is annealed at every step does not recompile a graph.
+    as_tensor = torch.ones((), dtype=torch.float64, device="cpu") * ratio
+    return torch.ops.coco_loss.glance_mask(predictions, labels, noise, as_tensor)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from . import _ops
-from ._arguments import Lengths, Projection, as_blank, normalize
+from ._arguments import Lengths, Projection, normalize
 from ._options import Options, check_reduction
 
 
@@ -41,7 +41,7 @@ def ctc_loss(
     With `from_logits=True`, pass raw logits: the log-softmax is fused in, which is much faster.
     """
     options = Options(
-        "ctc", as_blank(blank), batch_first, from_logits, reduction, zero_infinity, label_smoothing
+        "ctc", blank, batch_first, from_logits, reduction, zero_infinity, label_smoothing
     )
     return _loss(log_probs, targets, input_lengths, target_lengths, options)
 
@@ -66,7 +66,7 @@ def coco_loss(
     """
     options = Options(
         "coco",
-        as_blank(blank),
+        blank,
         batch_first,
         from_logits,
         reduction,
@@ -91,7 +91,7 @@ def coco_terms(
 ) -> tuple[Tensor, Tensor]:
     """Each sequence's CTC and modified OAXE losses, both differentiable, from one pass."""
     options = Options(
-        "coco", as_blank(blank), batch_first, from_logits, "terms", zero_infinity, label_smoothing
+        "coco", blank, batch_first, from_logits, "terms", zero_infinity, label_smoothing
     )
     scores, labels, options, unbatched = normalize(
         log_probs, targets, input_lengths, target_lengths, options
@@ -121,7 +121,7 @@ def axe_loss(
     """
     options = Options(
         "axe",
-        as_blank(blank),
+        blank,
         batch_first,
         from_logits,
         reduction,

@@ -187,6 +187,16 @@ void bind_assignment(py::module_& module) {
              });
 }
 
+void bind_glance(py::module_& module) {
+  module.def("glance", [](const Backend& backend, int64_t batch, int64_t frames, double ratio,
+                          std::array<uintptr_t, 4> at) {
+    backend.run(&Kernels::glance,
+                Glance{batch, frames, ratio, reinterpret_cast<int64_t*>(at[0]),
+                       reinterpret_cast<int64_t*>(at[1]), reinterpret_cast<float*>(at[2]),
+                       reinterpret_cast<bool*>(at[3])});
+  });
+}
+
 }  // namespace
 }  // namespace coco
 
@@ -216,4 +226,5 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init<uintptr_t, int, uintptr_t, int, uintptr_t, py::object>());
   bind_job(module);
   bind_assignment(module);
+  bind_glance(module);
 }

@@ -1,6 +1,8 @@
 // Bad labels and lengths: an exception on the host, an assertion with the same text on a GPU.
 #pragma once
 
+// A build flag must not silence the device assertion.
+#undef NDEBUG
 #include <cassert>
 #include <cstdio>
 

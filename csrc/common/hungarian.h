@@ -5,7 +5,8 @@
 // seats, not k equal rows, so a search scans it once however degenerate the target is.
 //
 // Ties: seats are filled in order. A search goes to the nearest column, a free one first, then the
-// lowest. In a square problem each column, in order, is first offered to its first cheapest row.
+// lowest. In a square problem each column, in order, is first offered to its first cheapest row,
+// and from 48 columns on, empty seats then bid in order.
 #pragma once
 
 #include "common/sequence.h"
@@ -82,6 +83,7 @@ COCO_INLINE void find_cheapest_row(const CostMatrix<Cost>& matrix, Load load, V&
 // Scanner is a back end's loop over the columns:
 //   scan<kFresh>(row, offset)  relaxes them all, from infinite distances if kFresh
 //   nearest()                  then picks one, by the rule above
+//   nearest_except(column)     or gives the least distance of the others
 //   find_cheapest_rows()       puts each one's least cost in `price`, and its row in `parent`
 //   free_cheapest(row)         may name the row's first cheapest column, if that is free
 template <class Team, class Scanner, class Cost, class Index>
@@ -105,6 +107,9 @@ class Hungarian {
     team_.sync();
     const bool square = seats == matrix_.columns;
     if (square && seats > 0 && !reduce_columns()) return false;
+    // Measured: bidding does not pay on small matrices, or after 8 rounds.
+    int rounds = square ? smaller(matrix_.columns / 16 - 2, 8) : 0;
+    while (rounds > 0 && bid_once_each()) --rounds;
     for (int row = 0; row < matrix_.rows; ++row) {
       for (int seat = matrix_.first_seat(row); seat < matrix_.first_seat(row + 1); ++seat) {
         if (space_.column_of_seat[seat] != kUnmatched) continue;
@@ -144,6 +149,36 @@ class Hungarian {
     return true;
   }
 
+  // Jonker and Volgenant's augmenting row reduction, which halves the searches' work. Returns
+  // whether any bid was placed.
+  COCO_INLINE bool bid_once_each() {
+    bool placed = false;
+    for (int row = 0; row < matrix_.rows; ++row) {
+      for (int seat = matrix_.first_seat(row); seat < matrix_.first_seat(row + 1); ++seat) {
+        if (space_.column_of_seat[seat] == kUnmatched) placed |= bid(row, seat);
+      }
+    }
+    return placed;
+  }
+
+  // A seat takes its nearest column, from its owner if need be, and makes it as far as the next.
+  COCO_INLINE bool bid(int row, int seat) {
+    scanner_.template scan<true>(row, 0);
+    const Nearest nearest = scanner_.nearest();
+    if (!(nearest.distance < kInfinity)) return false;
+    const double runner_up = scanner_.nearest_except(nearest.column);
+    const bool taken = space_.row_of_column[nearest.column] != kUnmatched;
+    if (!(runner_up < kInfinity) || (taken && runner_up == nearest.distance)) return false;
+    team_.sync();
+    if (team_.leads()) {
+      if (taken) space_.column_of_seat[space_.seat_of_column[nearest.column]] = kUnmatched;
+      space_.seat(row, seat, nearest.column);
+      reprice(row, runner_up);
+    }
+    team_.sync();
+    return true;
+  }
+
   // Dijkstra's search from `source` to a free column. A row's offset turns its reduced costs into
   // distances, and so stands in for its dual variable.
   COCO_INLINE bool fill(int source, int empty_seat) {
@@ -169,22 +204,21 @@ class Hungarian {
     }
     if (!(nearest.distance < kInfinity)) return false;
     team_.sync();
-    reprice(visits, nearest.distance);
+    for (int at = team_.rank(); at < visits; at += team_.size())
+      reprice(space_.visited_row[at], nearest.distance - space_.visited_offset[at]);
     team_.sync();
     if (team_.leads()) augment(nearest.column, empty_seat);
     team_.sync();
     return true;
   }
 
-  COCO_INLINE void reprice(int visits, double distance) {
-    for (int at = team_.rank(); at < visits; at += team_.size()) {
-      const int row = space_.visited_row[at];
-      const double change = space_.visited_offset[at] - distance;
-      for (int seat = matrix_.first_seat(row); seat < matrix_.first_seat(row + 1); ++seat) {
-        const int column = space_.column_of_seat[seat];
-        if (column == kUnmatched) break;
-        space_.price[column] = smaller(matrix_.row(row)[column] + change, space_.price[column]);
-      }
+  // Gives each of a row's columns this reduced cost. No price rises, even by rounding.
+  COCO_INLINE void reprice(int row, double reduced_cost) {
+    for (int seat = matrix_.first_seat(row); seat < matrix_.first_seat(row + 1); ++seat) {
+      const int column = space_.column_of_seat[seat];
+      if (column != kUnmatched)
+        space_.price[column] =
+            smaller(matrix_.row(row)[column] - reduced_cost, space_.price[column]);
     }
   }
 

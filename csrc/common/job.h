@@ -96,7 +96,7 @@ struct Frames {
 
 struct Alignment {
   int64_t* labels;        // (B, T)
-  int64_t* target_index;  // (B, T)
+  int64_t* target_index;  // (B, T); for greedy decoding (B), the number of labels
   void* score;            // (B), of the table's type
 };
 
@@ -109,6 +109,14 @@ struct Assignment {
   bool maximize;
   int64_t* column_of_row;  // (B, rows)
   int32_t* verdict;        // (B)
+};
+
+struct Glance {
+  int64_t batch, frames;
+  double ratio;
+  const int64_t *predictions, *labels;  // (B, T)
+  const float* noise;                   // (B, T), uniform in [0, 1)
+  bool* picked;                         // (B, T)
 };
 
 using RangeTask = void (*)(int64_t begin, int64_t end, void* closure);
@@ -135,6 +143,7 @@ struct Kernels {
                   const Array& gradient);
   void (*emit)(const Context&, const Job&, const Alignment&);
   void (*assign)(const Context&, const Assignment&);
+  void (*glance)(const Context&, const Glance&);
 };
 
 }  // namespace coco

@@ -3,6 +3,7 @@
 
 #include "common/axe.h"
 #include "common/emit.h"
+#include "common/glance.h"
 #include "common/prepare.h"
 
 namespace coco::COCO_TARGET {
@@ -63,8 +64,14 @@ void emit(const Context& context, const Job& job, const Alignment& out) {
   });
 }
 
+void glance(const Context& context, const Glance& job) {
+  Solo team;
+  for_each_item(context, {job.batch, 2.0 * job.batch * job.frames, 0},
+                [&](int64_t b, Arena&) { pick_glances(team, job, b); });
+}
+
 }  // namespace
 
-extern const Kernels kKernels{prepare, gather, solve, reduce, scatter, emit, assign};
+extern const Kernels kKernels{prepare, gather, solve, reduce, scatter, emit, assign, glance};
 
 }  // namespace coco::COCO_TARGET

@@ -16,6 +16,11 @@ struct Run {
   int64_t b[kRunLength], t[kRunLength];
 };
 
+// Runs are shorter when there are too few to share out, which also bounds the buffer of `Rows`.
+COCO_INLINE int64_t longest_run(const Job& job) {
+  return clamp<int64_t>(job.batch * job.frames / 8, 1, kRunLength);
+}
+
 // Calls body(run, arena) for runs along the frames of a sequence, or across the batch. The arena
 // starts out zeroed.
 template <class Body>
@@ -24,11 +29,11 @@ void for_each_run(const Context& context, const Job& job, const Frames& frames, 
   const int64_t batch = frames.sequences.end - frames.sequences.begin;
   const int64_t inner = across_batch ? batch : job.frames,
                 outer = across_batch ? job.frames : batch;
-  // Shorter runs when there are too few to share out.
-  const int64_t length = clamp<int64_t>(inner * outer / (8 * context.threads), 1, kRunLength);
+  const int64_t length = clamp<int64_t>(inner * outer / (8 * context.threads), 1, longest_run(job));
   const int64_t runs = divide_up(inner, length);
   Work work{outer * runs, (30 + 0.1 * job.classes) * inner * outer, scratch_bytes};
   work.zeroed = true;
+  work.keep_denormals = job.options.lattice == Lattice::greedy;  // it only compares
   for_each_item(context, work, [&](int64_t item, Arena& arena) {
     const int64_t line = item / runs, first = item % runs * length;
     Run run;
@@ -57,7 +62,7 @@ class Rows {
         staged_(values.stride[2] != 1 || job.classes < kMinimum),
         // An odd number of cache lines, so that a column of the buffer spreads over the cache.
         pitch_((divide_up(width * sizeof(Storage), 64) | 1) * 64 / sizeof(Storage)),
-        buffer_(arena.take<Storage>(staged_ ? kRunLength * pitch_ : 0)) {}
+        buffer_(arena.take<Storage>(staged_ ? longest_run(job) * pitch_ : 0)) {}
 
   void locate(const Frames& frames, const Run& run) {
     count_ = run.count;

@@ -78,6 +78,19 @@ class VectorScanner {
     return {least[0], lowest};
   }
 
+  COCO_INLINE double nearest_except(int column) const {
+    const int64_t start = column & -64;
+    V least = splat<V>(kInfinity);
+    for (int64_t group = 0; group < groups_; ++group)
+      least = group * 64 == start ? least : smaller(space_.group_minimum[group], least);
+    for_each_vector(start, [&](int64_t at) {
+      least = lane_numbers<double>() == column - start - at
+                  ? least
+                  : smaller(load(space_.distance + start + at), least);
+    });
+    return lane_min(least)[0];
+  }
+
   COCO_INLINE void find_cheapest_rows() {
     for (int first = 0; first < matrix_.columns; first += kLanes<Cost>) {
       Vector<Cost> least;

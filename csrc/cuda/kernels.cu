@@ -1,6 +1,7 @@
 // The CUDA kernel table, and the stages that are shared code with a launch around it.
 #include "common/axe.h"
 #include "common/emit.h"
+#include "common/glance.h"
 #include "common/prepare.h"
 #include "cuda/launch.cuh"
 
@@ -56,6 +57,11 @@ struct Emit : NoSpace {
   Alignment out;
 };
 
+struct PickGlances : NoSpace {
+  COCO_DEVICE void operator()(Team& team, int64_t b, NoSpace) const { pick_glances(team, job, b); }
+  Glance job;
+};
+
 void prepare(const Context& context, const Job& job, const Labels& labels) {
   if (job.batch == 0) return;
   with_real(job.is_double, [&](auto real) {
@@ -98,8 +104,12 @@ void emit(const Context& context, const Job& job, const Alignment& out) {
   });
 }
 
+void glance(const Context& context, const Glance& job) {
+  launch(context, job.batch, threads_for(job.frames, 4), PickGlances{{}, job});
+}
+
 }  // namespace
 
-extern const Kernels kKernels{prepare, gather, solve, reduce, scatter, emit, assign};
+extern const Kernels kKernels{prepare, gather, solve, reduce, scatter, emit, assign, glance};
 
 }  // namespace coco::cuda

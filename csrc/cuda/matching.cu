@@ -39,6 +39,14 @@ class BlockScanner {
     }
   }
 
+  COCO_DEVICE double nearest_except(int skipped) const {
+    double least = kInfinity;
+    for (int column = team_.rank(); column < matrix_.columns; column += team_.size()) {
+      if (column != skipped) least = smaller(space_.distance[column], least);
+    }
+    return team_.least(Ranked::of(least, 0)).value();
+  }
+
   COCO_DEVICE void find_cheapest_rows() {
     for (int column = team_.rank(); column < matrix_.columns; column += team_.size()) {
       Cost least;

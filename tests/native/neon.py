@@ -1,4 +1,4 @@
-"""Cross-compiles the CPU kernels for 64-bit Arm, and checks them against the reference under qemu."""
+"""Cross-compiles the CPU kernels for 64-bit Arm, and checks them under qemu."""
 
 import os
 import subprocess

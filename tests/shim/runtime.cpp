@@ -51,7 +51,7 @@ extern "C" __attribute__((visibility("default"))) const coco::Kernels* shim_kern
   static const Kernels kernels{guarded<&Kernels::prepare>, guarded<&Kernels::gather>,
                                guarded<&Kernels::solve>,   guarded<&Kernels::reduce>,
                                guarded<&Kernels::scatter>, guarded<&Kernels::emit>,
-                               guarded<&Kernels::assign>};
+                               guarded<&Kernels::assign>,  guarded<&Kernels::glance>};
   return &kernels;
 }
 

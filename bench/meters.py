@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import torch
 
+import coco_loss
+
 Result = TypeVar("Result")
 
 # op: the position of its left factor
@@ -51,7 +53,8 @@ def with_peak_bytes(call: Callable[[], Result], device: torch.device) -> tuple[R
         before = torch.cuda.memory_allocated()
         return call(), torch.cuda.max_memory_allocated() - before
     try:
-        # Pages that malloc has kept from earlier calls would be reused unseen.
+        # Pages that we or malloc have kept from earlier calls would be reused unseen.
+        coco_loss.empty_cache()
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")
         before = _resident_high_water()

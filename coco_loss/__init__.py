@@ -1,6 +1,7 @@
 """Fast alignment losses for PyTorch: CTC, AXE, OAXE, modified OAXE and CoCO."""
 
 from ._arguments import Projection
+from ._memory import empty_cache
 from .alignment import Alignment, ctc_align, ctc_greedy_decode, modified_oaxe_align, oaxe_align
 from .assignment import linear_assignment
 from .glancing import glance_mask
@@ -23,6 +24,7 @@ __all__ = [
     "ctc_align",
     "ctc_greedy_decode",
     "ctc_loss",
+    "empty_cache",
     "glance_mask",
     "linear_assignment",
     "modified_oaxe_align",

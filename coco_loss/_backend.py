@@ -89,16 +89,6 @@ def move(tensor: Tensor | None, device: torch.device) -> Tensor | None:
     return tensor.to(device)
 
 
-def with_huge_pages(fresh: Tensor) -> Tensor:
-    if fresh.is_cpu:
-        _native.advise_huge_pages(fresh.data_ptr(), fresh.nbytes)
-    return fresh
-
-
-def empty_gradient(like: Tensor) -> Tensor:
-    return with_huge_pages(torch.empty_like(like))
-
-
 def check_integers(tensor: Tensor, name: str) -> None:
     if tensor.dtype not in INTEGER_DTYPES:
         raise TypeError(f"{name} must hold integers, not {tensor.dtype}")

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from . import _backend, _native
+from . import _memory, _native
 from ._backend import DTYPE_CODES, Array
 from ._job import Plan, Scores, upstream_of
 
@@ -77,8 +77,8 @@ class ChunkedLogits:
         self.capacity = max(
             budget // (plan.classes * plan.score_dtype.itemsize), weight.shape[1] // 2, 1
         )
-        self.buffer = _backend.with_huge_pages(
-            self.weight.new_empty(min(self.capacity, len(rows)), plan.classes)
+        self.buffer = _memory.empty(
+            (min(self.capacity, len(rows)), plan.classes), plan.score_dtype, plan.device
         )
         self.array: Array = (
             self.buffer.data_ptr(),

@@ -3,12 +3,13 @@
 The kernels take raw addresses, so this is the last place where a shape or dtype can be refused.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import _backend, _native
+from . import _backend, _memory, _native
 from ._backend import DTYPE_CODES, FLOAT_DTYPES, MAX_LENGTH, Array, array_of
 from ._options import Options, to_native
 
@@ -146,11 +147,11 @@ class Plan:
                     f"{self.frames} frames"
                 )
 
-    def new_buffers(self) -> tuple[Tensor, Tensor]:
+    def new_buffers(self, empty: Callable[..., Tensor]) -> tuple[Tensor, Tensor]:
         """The table and the index: see csrc/common/job.h."""
         return (
-            torch.empty(self.table_shape, dtype=self.real, device=self.device),
-            torch.empty(self.index_shape, dtype=torch.int32, device=self.device),
+            empty(self.table_shape, dtype=self.real, device=self.device),
+            empty(self.index_shape, dtype=torch.int32, device=self.device),
         )
 
     def loss_shape(self) -> tuple[int, ...]:
@@ -190,7 +191,7 @@ class Plan:
 
     def start(self, labels: Labels) -> tuple[_native.Job, Tensor, Tensor]:
         """A job whose labels are checked and prepared, with its table and index."""
-        table, index = self.new_buffers()
+        table, index = self.new_buffers(_memory.empty)
         job = self.bind(table, index)
         if not table.is_cpu:
             _check_on_host(job, labels)

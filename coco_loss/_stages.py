@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import _backend, _native
+from . import _backend, _memory, _native
 from ._chunks import ChunkedLogits, new_gradients
 from ._job import Labels, Plan, Scores, upstream_of
 from ._options import ALIGNERS, LOSSES, SCALAR_REDUCTIONS, Options
@@ -67,7 +67,7 @@ def loss(
         job, table, index = _solve(plan, scores, labels, gradients)
         job.reduce(value.data_ptr())
     else:
-        table, index = plan.new_buffers()
+        table, index = plan.new_buffers(torch.empty)
     return [value, table, index, *(gradient for gradient in gradients if gradient is not None)]
 
 
@@ -91,7 +91,7 @@ def loss_backward(
     if scores.weight is None:
         if not run:
             return [torch.empty_like(scores.values)]
-        gradient = _backend.empty_gradient(scores.values)
+        gradient = _memory.empty_like(scores.values)
         job.scatter(
             plan.frames_of(scores.values), None, upstream_of(upstream), plan.frames_of(gradient)
         )

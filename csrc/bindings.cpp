@@ -9,7 +9,6 @@
 
 #include "common/assignment.h"
 #include "common/prepare.h"
-#include "cpu/runtime.h"
 #include "cpu/targets.h"
 
 namespace py = pybind11;
@@ -219,9 +218,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("IGNORED") = kIgnored;
   module.attr("FRAME_TILE") = kFrameTile;
   module.attr("INFEASIBLE") = int{kInfeasible};
-  module.def("advise_huge_pages", [](uintptr_t data, size_t bytes) {
-    advise_huge_pages(reinterpret_cast<void*>(data), bytes);
-  });
+
   py::class_<Backend>(module, "Backend")
       .def(py::init<uintptr_t, int, uintptr_t, int, uintptr_t, py::object>());
   bind_job(module);

@@ -8,7 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coco_loss import linear_assignment, reference
+from coco_loss import linear_assignment, oaxe_loss, reference
 from tests.checks import assert_identical
 from tests.oracles import scipy_total
 from tests.problems import FLOAT_DTYPES, normal, seeded
@@ -141,6 +141,26 @@ def test_small_costs_beside_huge_ones(shape, device):
     for cost, columns in zip(costs, linear_assignment(costs.to(device)).cpu(), strict=True):
         best = scipy_total(cost.double().numpy())
         assert matched_total(cost, columns) == pytest.approx(best, rel=0, abs=1e-5)
+
+
+@settings(max_examples=12)
+@given(side=st.integers(48, 90), wall=st.sampled_from([inf, 1e9, 1e30]), seed=seeds)
+def test_bids_on_sparse_squares(device, side, wall, seed):
+    """A row with one cheap column bids its price up to the wall."""
+    costs = torch.rand(2, side, side, generator=seeded(seed))
+    allowed = normal(2, side, side, seed=seed) > 1.8
+    allowed[:, torch.arange(side), torch.randperm(side, generator=seeded(seed))] = True
+    check_batch(costs.where(allowed, wall), device)
+
+
+@pytest.mark.parametrize("tokens", [48, 75, 170])
+@pytest.mark.parametrize("classes", [2, 9, 300])
+def test_bids_with_repeated_tokens(classes, tokens, device):
+    scores = normal(tokens, 3, classes).float()
+    targets = torch.randint(classes, (3, tokens), generator=seeded())
+    loss = oaxe_loss(scores.to(device), targets.to(device), reduction="none")
+    best = [scipy_total(-scores[:, b, targets[b]].double().numpy()) for b in range(3)]
+    assert loss.tolist() == pytest.approx(best, rel=1e-6)
 
 
 @pytest.mark.parametrize("maximize", [False, True])

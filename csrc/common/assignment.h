@@ -1,6 +1,7 @@
 // linear_assignment for one matrix of a batch.
 #pragma once
 
+#include "common/equal_rows.h"
 #include "common/fault.h"
 #include "common/hungarian.h"
 
@@ -57,10 +58,12 @@ template <class Cost, class Scanner>
 struct AssignmentSpace {
   COCO_INLINE AssignmentSpace(Arena& hot, Arena& bulk, const Assignment& job)
       : scan(hot, smaller(job.rows, job.columns), larger(job.rows, job.columns)),
+        equal_rows(hot, smaller(job.rows, job.columns)),
         cost(bulk.take<Cost>(smaller(job.rows, job.columns) *
                              cost_stride(larger(job.rows, job.columns)))) {}
 
   typename Scanner::Space scan;
+  EqualRows equal_rows;
   Cost* cost;
 };
 
@@ -69,15 +72,22 @@ template <class Scanner, class Team, class Cost>
 COCO_INLINE void solve_assignment(Team& team, const Assignment& job, int64_t b,
                                   const WideMatrix<Cost>& given, bool valid,
                                   const AssignmentSpace<Cost, Scanner>& space) {
-  const CostMatrix<Cost> matrix{space.cost, given.rows, given.columns, nullptr};
+  CostMatrix<Cost> matrix{space.cost, given.rows, given.columns, nullptr};
+  if (valid && given.rows >= EqualRows::kFewestRows && space.equal_rows.find(team, matrix)) {
+    matrix.seat_starts = space.equal_rows.seat_starts;
+  }
   Scanner scanner(team, matrix, space.scan);
   const bool solved = valid && Hungarian(team, scanner, matrix, space.scan).solve();
-  const int matched = !solved ? 0 : given.transposed ? given.columns : given.rows;
   int64_t* column_of_row = job.column_of_row + b * job.rows;
-  for (int64_t row = team.rank(); row < job.rows; row += team.size()) {
-    column_of_row[row] = row >= matched     ? kUnmatched
-                         : given.transposed ? space.scan.row_of_column[row]
-                                            : space.scan.column_of_seat[row];
+  for (int64_t row = team.rank(); row < job.rows; row += team.size())
+    column_of_row[row] = kUnmatched;
+  team.sync();
+  for (int seat = team.rank(); solved && seat < given.rows; seat += team.size()) {
+    const int row = matrix.seat_starts
+                        ? space.equal_rows.grouped[space.scan.place_of(seat, matrix.seat_starts)]
+                        : seat;
+    const int column = space.scan.column_of_seat[seat];
+    column_of_row[given.transposed ? column : row] = given.transposed ? row : column;
   }
   if (team.leads()) job.verdict[b] = solved ? kSolved : valid ? kInfeasible : kInvalidCost;
 }

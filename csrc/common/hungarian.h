@@ -50,6 +50,15 @@ struct HungarianSpace {
     column_of_seat[seat] = column;
   }
 
+  // Which of its row's seats `seat` would be, were they sorted by column.
+  COCO_INLINE int place_of(int seat, const int32_t* seat_starts) const {
+    const int column = column_of_seat[seat], row = row_of_column[column];
+    int place = seat_starts[row];
+    for (int other = seat_starts[row]; other < seat_starts[row + 1]; ++other)
+      place += column_of_seat[other] < column;
+    return place;
+  }
+
   double *price, *distance, *visited_offset;
   Index *parent, *row_of_column;
   int32_t *seat_of_column, *column_of_seat, *visited_row, *entry_column;

@@ -20,15 +20,9 @@ struct OaxeSpace {
 template <class Team, class Real, class Index>
 COCO_INLINE void write_matches(Team& team, const Sequence<Real>& sequence,
                                const HungarianSpace<Index>& matching) {
-  const int32_t* seat_starts = sequence.row(kSeatRow);
   for (int seat = team.rank(); seat < sequence.tokens; seat += team.size()) {
-    const int frame = matching.column_of_seat[seat];
-    const int slot = matching.row_of_column[frame];
-    int place = seat_starts[slot];
-    for (int other = seat_starts[slot]; other < seat_starts[slot + 1]; ++other) {
-      place += matching.column_of_seat[other] < frame;
-    }
-    sequence.row(kPathRow)[frame] = sequence.row(kGroupedRow)[place];
+    const int place = matching.place_of(seat, sequence.row(kSeatRow));
+    sequence.row(kPathRow)[matching.column_of_seat[seat]] = sequence.row(kGroupedRow)[place];
   }
   team.sync();
 }

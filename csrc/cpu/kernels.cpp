@@ -13,7 +13,7 @@ template <class Real>
 void prepare_as(const Context& context, const Job& job, const Labels& labels) {
   const size_t index_bytes = kIndexRows * job.index_width * sizeof(int32_t);
   const size_t table_bytes = job.table_rows * job.table_width * sizeof(Real);
-  advise_huge_pages(job.table, job.batch * table_bytes);
+
   Arena measure;
   PrepareSpace(measure, job);
   const Work work{job.batch, job.batch * (8.0 * job.tokens + 0.02 * table_bytes), measure.used()};

@@ -58,8 +58,10 @@ void assign_as(const Context& context, const Assignment& job) {
   const Work work{job.batch, 1.0 * job.batch * (job.rows + 4) * (job.columns + 4), measure.used(),
                   true};
   for_each_item(context, work, [&](int64_t b, Arena& arena) {
-    const Space space(arena, arena, job);
+    Space space(arena, arena, job);
     const WideMatrix<Cost> given(job, b, read_size(job, b));
+    if (b + 1 < job.batch)
+      space.scan.upcoming = reinterpret_cast<uintptr_t>(given.first + job.cost.stride[0]);
     Solo team;
     solve_assignment(team, job, b, given, copy_matrix(given, space.cost), space);
   });

@@ -56,6 +56,16 @@ class FloatMode {
   uint64_t saved_;
 };
 
+// Page faults on a fresh buffer can cost more than the kernel that fills it.
+void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes < 2 * kHugePage) return;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t page_start = start - start % sysconf(_SC_PAGESIZE);
+  madvise(reinterpret_cast<void*>(page_start), start + bytes - page_start, MADV_HUGEPAGE);
+#endif
+}
+
 class OutOfMemory : public std::bad_alloc {
  public:
   explicit OutOfMemory(double bytes)
@@ -145,15 +155,6 @@ void run_items(const Context& context, const Work& work, ItemTask task, const vo
     throw std::runtime_error("torch's thread pool failed to run a coco_loss kernel");
   }
   crew.rethrow();
-}
-
-void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (bytes < 2 * kHugePage) return;
-  const uintptr_t start = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t page_start = start - start % sysconf(_SC_PAGESIZE);
-  madvise(reinterpret_cast<void*>(page_start), start + bytes - page_start, MADV_HUGEPAGE);
-#endif
 }
 
 void throw_fault(const char* format, const char* name, long long sequence, long long value,

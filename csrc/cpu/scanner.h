@@ -20,6 +20,8 @@ class VectorScanner {
         : HungarianSpace(arena, rows, columns),
           group_minimum(arena.take<V>(divide_up(columns, 64))) {}
     V* group_minimum;
+    // The thread's next matrix. Wide ones solve so fast that reading them is half the time.
+    uintptr_t upcoming = 0;
   };
 
   VectorScanner(Solo&, const CostMatrix<Cost>& matrix, const Space& space)
@@ -107,9 +109,13 @@ class VectorScanner {
   COCO_INLINE int free_cheapest(int row) const {
     using Costs = Vector<Cost>;
     const Cost* cost = matrix_.row(row);
+    const uintptr_t upcoming =
+        space_.upcoming ? space_.upcoming + sizeof(Cost) * row * matrix_.columns : 0;
     Costs least = splat<Costs>(kInfinity);
     Integers<Cost> columns = lane_numbers<Cost>(), where = columns;
     for (int64_t at = 0; at < matrix_.columns; at += kLanes<Cost>, columns += kLanes<Cost>) {
+      if (upcoming)
+        __builtin_prefetch(reinterpret_cast<const void*>(upcoming + at * sizeof(Cost)), 0, 2);
       const Costs costs = load(cost + at);
       where = costs < least ? columns : where;
       least = smaller(costs, least);

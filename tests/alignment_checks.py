@@ -50,8 +50,6 @@ def valid_alignment(name, problem, device, from_logits):
     labels, target_index, score = (result.cpu() for result in results)
     blank = 0 if name == "ctc_align" else None
     for index, example in enumerate(examples_of(problem, from_logits)):
-        if score[index].isposinf():
-            continue  # an overflowed sum ranks no path above another
         is_aligned = score[index].isfinite()
         frames = len(example.scores) if is_aligned else 0
         assert (labels[index, frames:] == -1).all() and (target_index[index, frames:] == -1).all()

@@ -68,6 +68,7 @@ def test_every_back_end_breaks_ties_alike(frames, tokens, device, monkeypatch):
         cost = normal(3, tokens, frames).round().to(where)
         yield coco_loss.linear_assignment(cost)
         yield coco_loss.linear_assignment(cost.mT, maximize=True)
+        yield coco_loss.linear_assignment(cost[:, torch.arange(tokens) % 7])
 
     actual = list(choices(device))
     monkeypatch.setattr(_backend, "cpu_kernels", _backend.CPU_TARGETS["baseline"])

@@ -49,14 +49,14 @@ lint: $(VENV)/installed
 # In a copy of the tree, so that the ordinary build stays as it is. The C++ library is preloaded too,
 # or AddressSanitizer could not find the function that throws.
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-sanitize: export CXXFLAGS := $(SANITIZERS) -O1 -g1
-sanitize: export LDFLAGS := $(SANITIZERS)
+IN_COPY := cd build/sanitize && CXXFLAGS="$(SANITIZERS) -O1 -g1" LDFLAGS="$(SANITIZERS)"
 sanitize: $(VENV)/installed
 	mkdir -p build/sanitize
-	cp -pR coco_loss csrc tests bench examples tools *.py *.md pyproject.toml build/sanitize
-	cd build/sanitize && $(CPU_ONLY) $(abspath $(VENV))/bin/python setup.py --quiet build_ext --inplace
-	cd build/sanitize && $(abspath $(VENV))/bin/python -c "import tests.shim as shim; shim.build_shim()"
-	cd build/sanitize && ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	cp -pR coco_loss csrc tests *.py *.md pyproject.toml build/sanitize
+	rm -f build/sanitize/coco_loss/*.so
+	$(IN_COPY) $(CPU_ONLY) $(abspath $(VENV))/bin/python setup.py --quiet build_ext --inplace
+	$(IN_COPY) $(abspath $(VENV))/bin/python -c "import tests.shim as shim; shim.build_shim()"
+	$(IN_COPY) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  $(PYTEST) --backends cpu,shim tests/test_*.py
 

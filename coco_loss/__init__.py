@@ -1,5 +1,6 @@
 """Fast alignment losses for PyTorch: CTC, AXE, OAXE, modified OAXE and CoCO."""
 
+from . import reference
 from ._arguments import Projection
 from ._memory import empty_cache
 from .alignment import Alignment, ctc_align, ctc_greedy_decode, modified_oaxe_align, oaxe_align
@@ -31,4 +32,5 @@ __all__ = [
     "modified_oaxe_loss",
     "oaxe_align",
     "oaxe_loss",
+    "reference",
 ]

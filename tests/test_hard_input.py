@@ -65,8 +65,8 @@ def test_modified_oaxe_of_weight_zero_cannot_make_coco_infinite(device):
 
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [(dtype, value) for dtype in FLOAT_DTYPES for value in (-inf, torch.finfo(dtype).min)]
-    + [(torch.float32, -1e9), (torch.float32, -1e4)],
+    [(dtype, value) for dtype in FLOAT_DTYPES for value in (-inf, torch.finfo(dtype).min, -1e4)]
+    + [(torch.float32, -1e9)],
     ids=str,
 )
 def test_masked_classes_are_avoided(dtype, value, device):

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 IMPOSSIBLE_BELOW = -1e6
+# Label smoothing leaves out scores of this or less, as the scores' dtype rounds it.
+MASKED_AT = -1e4
 
 
 class LinearScores(Protocol):
@@ -34,6 +36,7 @@ class Example:
     scores: Tensor
     target: list[int]
     from_logits: bool
+    masked_at: float = MASKED_AT
 
     def log_probs(self) -> Tensor:
         if not self.from_logits:
@@ -90,6 +93,7 @@ class Batch:
         rows = target_rows(targets, target_lengths)
         masks = None if mask is None else target_rows(mask, target_lengths)
 
+        masked_at = torch.tensor(MASKED_AT, dtype=self.source.dtype).item()
         self.examples = []
         for index, (sequence, length, row) in enumerate(zip(sequences, lengths, rows, strict=True)):
             frames = sequence[:length]
@@ -98,7 +102,7 @@ class Batch:
                 frames = frames[[position for position in positions if position < length]]
                 row = [row[position] for position in positions]
             target = [label for label in row if label >= 0]
-            self.examples.append(Example(project(scores, frames), target, from_logits))
+            self.examples.append(Example(project(scores, frames), target, from_logits, masked_at))
 
     def result(self, values: Tensor) -> Tensor:
         """Per-sequence `values` as the caller gets them."""

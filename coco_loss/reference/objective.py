@@ -8,15 +8,13 @@ from torch import Tensor
 
 from .batch import Batch, Example
 
-MASKED_AT = -1e4
-
 # None stands for "no feasible alignment".
 SequenceLoss = Callable[[Example], Tensor | None]
 
 
 def uniform_cross_entropy(example: Example) -> Tensor:
     """The sum over frames of the mean of -log p over the classes that are not masked."""
-    kept = example.scores > MASKED_AT
+    kept = example.scores > example.masked_at
     totals = example.log_probs().masked_fill(~kept, 0).sum(-1)
     return -(totals / kept.sum(-1).clamp(min=1)).sum()
 

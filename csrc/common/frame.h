@@ -10,8 +10,9 @@
 
 namespace coco::COCO_TARGET {
 
-// Label smoothing leaves out the classes whose score is this or less.
-constexpr double kMaskedScore = -1e4;
+// Label smoothing leaves out the classes whose score is this or less: -1e4, as stored.
+template <class Storage>
+constexpr double kMaskedScore = std::is_same_v<Storage, BFloat> ? -9984 : -1e4;
 // Keeps the smoothing sum of a frame finite whenever its mean is.
 constexpr double kDeficitScale = 0x1p-32;
 
@@ -44,11 +45,12 @@ template <class V>
 struct FrameSums {
   V exponentials{}, deficit{}, unmasked{};
 
-  template <bool kLogits, bool kSmooth>
+  template <class Storage, bool kLogits, bool kSmooth>
   COCO_INLINE void add(V score, V shift) {
     if constexpr (kLogits) exponentials += exp_nonpositive(score - shift);
     if constexpr (kSmooth) {
-      const auto masked = score <= splat<V>(kMaskedScore);  // false for NaN, which must show
+      const auto masked =
+          score <= splat<V>(kMaskedScore<Storage>);  // false for NaN, which must show
       deficit += (masked ? V{} : shift - score) * Element<V>(kDeficitScale);
       unmasked += masked ? V{} : splat<V>(1);
     }
@@ -157,11 +159,12 @@ struct FrameGradient {
   }
 
   // The gradient of a class, before its occupancy is taken off.
-  template <bool kSoftmax, bool kUniform, class V>
+  template <class Storage, bool kSoftmax, bool kUniform, class V>
   COCO_INLINE V dense(V score) const {
     V gradient{};
     if constexpr (kSoftmax) gradient = exp_nonpositive(score - shift) * softmax;
-    if constexpr (kUniform) gradient -= score > splat<V>(kMaskedScore) ? splat<V>(uniform) : V{};
+    if constexpr (kUniform)
+      gradient -= score > splat<V>(kMaskedScore<Storage>) ? splat<V>(uniform) : V{};
     return gradient;
   }
 

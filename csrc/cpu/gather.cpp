@@ -46,7 +46,7 @@ COCO_INLINE void sum_frame(const Sequence<Real>& sequence, int64_t t, const Stor
     FrameSums<V> sums;
     const auto add = [&](int64_t first) {
       __builtin_prefetch(upcoming + first);
-      sums.template add<kLogits, kSmooth>(load(block + first), splat<V>(shift));
+      sums.template add<Storage, kLogits, kSmooth>(load(block + first), splat<V>(shift));
     };
     int64_t at = 0;
     for (; at + kInterleaved * kStep <= size; at += kInterleaved * kStep) {
@@ -56,7 +56,7 @@ COCO_INLINE void sum_frame(const Sequence<Real>& sequence, int64_t t, const Stor
     for (; at + kStep <= size; at += kStep) add(at);
     if (at < size) {
       const auto unseen = lane_numbers<Real>() >= static_cast<int>(at + kStep - size);
-      sums.template add<kLogits, kSmooth>(
+      sums.template add<Storage, kLogits, kSmooth>(
           unseen ? load(block + size - kStep) : splat<V>(-kInfinity), splat<V>(shift));
     }
     if constexpr (kLogits) frame.exponentials += lane_sum(sums.exponentials);

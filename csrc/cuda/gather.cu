@@ -56,7 +56,7 @@ COCO_DEVICE void sum_frame(Team& team, const Sequence<Real>& sequence, int64_t t
     }
     FrameSums<Real> sums;  // apart, so that small terms are not lost against a long total
 #pragma unroll
-    for (const Real score : batch.score) sums.template add<kLogits, kSmooth>(score, shift);
+    for (const Real score : batch.score) sums.template add<Storage, kLogits, kSmooth>(score, shift);
     mine = {mine.exponentials + sums.exponentials, mine.deficit + sums.deficit,
             mine.unmasked + sums.unmasked};
   });

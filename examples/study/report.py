@@ -62,4 +62,5 @@ class Report:
     def _cell(self, loss: str, variety: Variety) -> str:
         accuracy = self._by_seed["accuracy", loss, variety]
         length = np.mean(self._by_seed["length", loss, variety])
-        return f"{np.mean(accuracy):.3f} ±{np.ptp(accuracy) / 2:.3f} ({length:.2f})"
+        spread = f" ±{np.ptp(accuracy) / 2:.3f}" if len(accuracy) > 1 else ""
+        return f"{np.mean(accuracy):.3f}{spread} ({length:.2f})"

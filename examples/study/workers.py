@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import torch
@@ -13,17 +14,13 @@ from examples.study.trial import Trial
 
 def start_worker() -> None:
     torch.set_num_threads(1)  # small models gain more from processes than from threads
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the parent ends the pool
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends the worker, not just its trial
 
 
 def run_trials(trials: Sequence[Trial], losses: Sequence[str], workers: int) -> None:
     waiting = [trial for trial in trials if not all(map(trial.result, losses))]
-    if not waiting:
-        return
     context = multiprocessing.get_context("spawn")
-    with context.Pool(min(workers, len(waiting)), start_worker) as pool:
-        finished = pool.imap_unordered(partial(Trial.run, losses=losses), waiting)
+    with ProcessPoolExecutor(workers, context, start_worker) as pool:
+        finished = pool.map(partial(Trial.run, losses=losses), waiting)
         for _ in tqdm(finished, "corpora", len(trials), initial=len(trials) - len(waiting)):
             pass
-        pool.close()  # leaving the block would kill the workers before they tidy up
-        pool.join()

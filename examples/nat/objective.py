@@ -13,7 +13,7 @@ from examples.nat.losses import RAW_LOGITS, Loss
 
 @dataclass(frozen=True)
 class Glancing:
-    """Shows the decoder some target tokens, more the more it gets wrong (Qian et al. 2021)."""
+    """Shows the decoder some target tokens, more the more it gets wrong (Qian et al. 2020)."""
 
     align: Callable[..., Alignment]
     ratio: float

@@ -30,7 +30,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     search = parser.add_argument_group("beam search, in place of greedy decoding")
     search.add_argument("--lm", type=Path, help="a KenLM model of the target's pieces")
     search.add_argument("--beam", type=command.positive, default=20, help="default: %(default)s")
-    search.add_argument("--lm-weight", type=float, default=0.5, help="default: %(default)s")
+    search.add_argument("--lm-weight", type=float, default=1.0, help="default: %(default)s")
     search.add_argument(
         "--blank-penalty", type=float, default=0.0, help="raise it for longer output (default: 0)"
     )
@@ -66,7 +66,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     vocabulary = load_vocabulary(run.target_vocabulary)
     decoder = choose_decoder(args, vocabulary.id_to_piece(list(range(len(vocabulary)))))
     translations = translate(run.model(args.device), sources, decoder, progress=True)
-    outputs = [vocabulary.decode(pieces) for pieces in translations]
+    # A model can emit the word boundary twice over.
+    outputs = [" ".join(vocabulary.decode(pieces).split()) for pieces in translations]
     command.print_utf8(outputs)
     if references:
         print(summary(outputs, references, args.tokenize), file=sys.stderr)

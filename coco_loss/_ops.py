@@ -118,7 +118,14 @@ def _gradients(ctx: Any, upstream: Tensor) -> list[Tensor | None]:
     # Under create_graph only the operator can refuse a second derivative.
     recording = torch.is_grad_enabled()
     if unscaled and not recording:
-        gradients = [gradient * upstream for gradient in unscaled]
+        # In place unless they are needed again: a copy would be as large as the weight.
+        spent = (
+            is_plain(upstream, table)
+            and not torch._C._autograd._get_current_graph_task_keep_graph()
+        )
+        gradients = [
+            gradient.mul_(upstream) if spent else gradient * upstream for gradient in unscaled
+        ]
     elif not recording and is_plain(upstream, values, table):
         gradients = _stages.loss_backward(
             upstream, scores, input_lengths, table, index, ctx.tokens, needed, ctx.options

@@ -83,11 +83,13 @@ def ctc_greedy_decode(
     blank: int = 0,
     *,
     batch_first: bool = False,
+    from_logits: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """Each frame's best class, with repeats merged and blanks dropped. Logits serve as well.
+    """Each frame's best class, with repeats merged and blanks dropped.
 
-    Returns the tokens, (B, T) and padded with -1, and their lengths, (B,).
+    Returns the tokens, (B, T) and padded with -1, and their lengths, (B,). Logits decode alike, so
+    `from_logits` changes nothing; it is here so that one set of options can serve every call.
     """
-    options = Options("greedy", blank, batch_first, False)
+    options = Options("greedy", blank, batch_first, from_logits)
     tokens, lengths, _ = _align(log_probs, None, input_lengths, None, options)
     return tokens, lengths

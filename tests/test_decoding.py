@@ -29,7 +29,7 @@ def check_decoding(scores, *arguments, **options):
 def test_decoding_merges_repeats_and_then_drops_blanks(device):
     best = torch.tensor([[1, 1, 0, 1, 2, 2, 0], [0, 0, 2, 0, 1, 1, 2]])
     scores = torch.eye(3)[best].to(device)
-    tokens, lengths = ctc_greedy_decode(scores, [7, 4], batch_first=True)
+    tokens, lengths = ctc_greedy_decode(scores, [7, 4], batch_first=True, from_logits=True)
     assert tokens.tolist() == [[1, 1, 2, -1, -1, -1, -1], [2, -1, -1, -1, -1, -1, -1]]
     assert lengths.tolist() == [3, 1]
 

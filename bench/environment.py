@@ -3,7 +3,9 @@
 torch, jax and coco_loss read them once, as they start.
 """
 
+import getpass
 import os
+import tempfile
 from collections.abc import MutableMapping
 
 # ours: (torch's, XLA's limit)
@@ -22,6 +24,9 @@ def configure(
             raise ValueError(f"the SIMD target must be one of {', '.join(SIMD_TARGETS)}: {simd!r}")
         environment["COCO_LOSS_SIMD"] = simd
         environment["ATEN_CPU_CAPABILITY"], xla_target = SIMD_TARGETS[simd]
+        # torch.compile's cache would serve code that was generated for another vector width.
+        cache = os.path.join(tempfile.gettempdir(), f"torchinductor_{getpass.getuser()}_{simd}")
+        environment["TORCHINDUCTOR_CACHE_DIR"] = cache
         if xla_target:
             flags = environment.get("XLA_FLAGS", "")
             environment["XLA_FLAGS"] = f"{flags} --xla_cpu_max_isa={xla_target}".strip()

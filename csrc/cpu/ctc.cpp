@@ -82,15 +82,23 @@ class ForwardBackward {
     return history_ + tile % segment_tiles_ * kSize * blocks_;
   }
 
-  // Fills `emissions_` for the band, and returns the blank's, a frame to a lane.
-  Wide<V> start_tile(int64_t tile, Range band, Block* states) const {
+  void fill_emissions(int64_t tile, Range band) const {
+    const int frames = tiling_.frames_in(tile);
     for (int64_t block = band.begin; block < band.end; ++block) {
-      states[block] = {normalize(states[block].blank), normalize(states[block].label)};
       V scores[kSize];
       tiling_.block_scores(tile, block, scores);
 #pragma GCC unroll 16
-      for (int frame = 0; frame < kSize; ++frame)
+      for (int frame = 0; frame < kSize; ++frame) {
+        if (frame % 4 == 0 && frame >= frames) break;
         emissions_[block * kSize + frame] = wide_exp(scores[frame]);
+      }
+    }
+  }
+
+  // Readies `states` for a tile, and returns the blank's emissions, a frame to a lane.
+  Wide<V> start_tile(int64_t tile, Range band, Block* states) const {
+    for (int64_t block = band.begin; block < band.end; ++block) {
+      states[block] = {normalize(states[block].blank), normalize(states[block].label)};
     }
     return wide_exp(tiling_.slot_scores(tile, kBlankSlot));
   }
@@ -103,6 +111,7 @@ class ForwardBackward {
   Block* forward(int64_t tile, Block* alpha, bool recorded) const {
     const Range band = tiling_.band(tile);
     if (tile > 0 && tiling_.band(tile - 1).end < band.end) alpha[band.end - 1] = zero();
+    fill_emissions(tile, band);
     const Wide<V> blanks = start_tile(tile, band, alpha);
     const Wide<V>* emissions = emissions_;
     const Integers<Real>* may_skip = tiling_.may_skip;
@@ -129,6 +138,7 @@ class ForwardBackward {
   // Takes beta back over a tile. Alpha includes its frame's emission and beta, here, not yet.
   void backward(int64_t tile) const {
     const Range band = tiling_.band(tile);
+    if (tile + 1 < tiling_.tiles) fill_emissions(tile, band);  // the forward sweep left the last
     const Wide<V> blanks = start_tile(tile, band, live_);
     const Wide<V>* emissions = emissions_;
     const Integers<Real>* may_skip = tiling_.may_skip;
@@ -184,9 +194,10 @@ class ForwardBackward {
 #pragma GCC unroll 16
       for (int frame = 0; frame < kSize; ++frame) shares[frame] = shares_[block * kSize + frame];
       transpose(shares);
-      // Positions past the target add their share of exactly 0 to the blank.
+
 #pragma GCC unroll 16
       for (int lane = 0; lane < kSize; ++lane) {
+        if (block * kSize + lane >= sequence.tokens) break;
         Real* occupancy = sequence.occupancy(slot_of[block * kSize + lane]) + tile * kSize;
         store(occupancy, load(occupancy) + (live ? shares[lane] * scale : V{}));
       }

@@ -9,7 +9,12 @@ from .batch import Batch, Lengths, Scores, batch_major
 
 
 def ctc_greedy_decode(
-    log_probs: Scores, input_lengths: Lengths = None, blank: int = 0, *, batch_first: bool = False
+    log_probs: Scores,
+    input_lengths: Lengths = None,
+    blank: int = 0,
+    *,
+    batch_first: bool = False,
+    from_logits: bool = False,
 ) -> tuple[Tensor, Tensor]:
     source = log_probs if isinstance(log_probs, Tensor) else log_probs.hidden
     count = len(batch_major(source, batch_first))

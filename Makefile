@@ -8,7 +8,8 @@ JOBS ?= 2
 CPU_ONLY := COCO_LOSS_CUDA=0
 VENV := .venv
 EXTRAS := test,lint,examples,reorder
-PYTEST := $(abspath $(VENV))/bin/python -m pytest -q -n $(JOBS)
+# Idle OpenMP threads would spin against the other test process.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(abspath $(VENV))/bin/python -m pytest -q -n $(JOBS)
 NATIVE_FILES := $(wildcard csrc/*.cpp csrc/*/* tests/*/*.cpp tests/*/*.h)
 
 .PHONY: build test test-cuda test-neon sanitize lint demo study study-quick bench gpu-check

@@ -11,6 +11,11 @@ from build_native import build_extension
 
 
 class BuildWithNinja(build_ext):
+    def run(self) -> None:
+        super().run()
+        # Python started in the checkout imports that folder, not the installed package.
+        self.copy_extensions_to_source()
+
     def build_extension(self, extension: Extension) -> None:
         # Not pip's temporary folder, so that a second install compiles only what changed.
         build_extension(Path(self.get_ext_fullpath(extension.name)), Path("build", "native"))

@@ -11,8 +11,8 @@ try:
     from coco_loss import _native
 except ImportError as error:
     raise ImportError(
-        f"coco_loss in {os.path.dirname(__file__)} has no usable compiled core. In a checkout, run "
-        "`pip install -e .`, or start Python in another folder to use the installed copy."
+        f"coco_loss in {os.path.dirname(__file__)} has no compiled core for this Python. "
+        "Run `pip install .` in its checkout."
     ) from error
 
 Array = tuple[int, int, tuple[int, ...]]

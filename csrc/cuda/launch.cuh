@@ -37,7 +37,10 @@ class DeviceGuard {
 };
 
 // Items are taken in turns where their workspaces together would pass this.
-constexpr int64_t kWorkspaceBudget = int64_t{1} << 30;
+#ifndef COCO_WORKSPACE_BUDGET
+#define COCO_WORKSPACE_BUDGET (1 << 30)
+#endif
+constexpr int64_t kWorkspaceBudget = COCO_WORKSPACE_BUDGET;
 
 // A workspace has a hot part, read at every step, and a bulk part. Shared memory holds a prefix.
 struct Placement {

@@ -17,6 +17,8 @@
 #define __align__(bytes)
 #define __launch_bounds__(...)
 #define CUDART_VERSION 13000
+// Small, so that modest batches are taken in turns.
+#define COCO_WORKSPACE_BUDGET (1 << 20)
 
 struct dim3 {
   dim3(unsigned x = 1) : x(x) {}

@@ -35,21 +35,6 @@ AxeSpace<Real> carve_axe(Arena& arena, const Sequence<Real>& sequence) {
   return {arena, arena, sequence.frames, sequence.tokens, sequence.slots};
 }
 
-void solve(const Context& context, const Job& job, Range sequences) {
-  if (job.options.matching != Matching::none) solve_matching(context, job, sequences);
-  if (job.options.lattice == Lattice::ctc) solve_ctc(context, job, sequences);
-  if (job.options.lattice == Lattice::best_path) solve_best_path(context, job, sequences);
-  if (job.options.lattice == Lattice::axe) {
-    solve_each(
-        context, job, sequences, 1.0,
-        [](Arena& arena, const auto& sequence) { return carve_axe(arena, sequence); },
-        [&](const auto& sequence, const auto& space) {
-          Solo team;
-          solve_axe(team, job, sequence, space);
-        });
-  }
-}
-
 void reduce(const Context&, const Job& job, void* loss) {
   Solo team;
   with_real(job.is_double,
@@ -71,6 +56,16 @@ void glance(const Context& context, const Glance& job) {
 }
 
 }  // namespace
+
+void solve_axe(const Context& context, const Job& job, Range sequences) {
+  solve_each(
+      context, job, sequences, 1.0,
+      [](Arena& arena, const auto& sequence) { return carve_axe(arena, sequence); },
+      [&](const auto& sequence, const auto& space) {
+        Solo team;
+        solve_axe(team, job, sequence, space);
+      });
+}
 
 extern const Kernels kKernels{prepare, gather, solve, reduce, scatter, emit, assign, glance};
 

@@ -1,19 +1,12 @@
-// The CPU kernels of one SIMD target. job.h says what each takes.
+// How the CPU kernels of one SIMD target share their items out among threads.
 #pragma once
 
 #include "common/sequence.h"
+#include "common/stages.h"
 #include "cpu/runtime.h"
 #include "cpu/simd.h"
 
 namespace coco::COCO_TARGET {
-
-void gather(const Context&, const Job&, const Frames& scores);
-void scatter(const Context&, const Job&, const Frames& scores, const Array& upstream,
-             const Array& gradient);
-void solve_ctc(const Context&, const Job&, Range sequences);
-void solve_best_path(const Context&, const Job&, Range sequences);
-void solve_matching(const Context&, const Job&, Range sequences);
-void assign(const Context&, const Assignment&);
 
 // Calls body(item, arena) for every item, in parallel, each time with the thread's whole scratch.
 template <class Body>

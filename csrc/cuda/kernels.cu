@@ -78,19 +78,6 @@ void prepare(const Context& context, const Job& job, const Labels& labels) {
   });
 }
 
-void solve(const Context& context, const Job& job, Range sequences) {
-  if (job.options.matching != Matching::none) solve_matching(context, job, sequences);
-  if (job.options.lattice == Lattice::ctc) solve_ctc(context, job, sequences);
-  if (job.options.lattice == Lattice::best_path) solve_best_path(context, job, sequences);
-  if (job.options.lattice == Lattice::axe) {
-    with_real(job.is_double, [&](auto real) {
-      launch(context, sequences.end - sequences.begin,
-             threads_for(smaller(job.frames, job.tokens), 1),
-             Axe<decltype(real)>{job, sequences.begin});
-    });
-  }
-}
-
 void reduce(const Context& context, const Job& job, void* loss) {
   with_real(job.is_double, [&](auto real) {
     using Real = decltype(real);
@@ -109,6 +96,14 @@ void glance(const Context& context, const Glance& job) {
 }
 
 }  // namespace
+
+void solve_axe(const Context& context, const Job& job, Range sequences) {
+  with_real(job.is_double, [&](auto real) {
+    launch(context, sequences.end - sequences.begin,
+           threads_for(smaller(job.frames, job.tokens), 1),
+           Axe<decltype(real)>{job, sequences.begin});
+  });
+}
 
 extern const Kernels kKernels{prepare, gather, solve, reduce, scatter, emit, assign, glance};
 

@@ -4,20 +4,13 @@
 #pragma once
 
 #include "common/sequence.h"
+#include "common/stages.h"
 #include "common/storage.h"
 #include "cuda/team.cuh"
 
 extern __shared__ __align__(64) char coco_shared_memory[];
 
 namespace coco::cuda {
-
-void gather(const Context&, const Job&, const Frames& scores);
-void scatter(const Context&, const Job&, const Frames& scores, const Array& upstream,
-             const Array& gradient);
-void solve_ctc(const Context&, const Job&, Range sequences);
-void solve_best_path(const Context&, const Job&, Range sequences);
-void solve_matching(const Context&, const Job&, Range sequences);
-void assign(const Context&, const Assignment&);
 
 // Throws, saying what to do where the cause is the installation.
 void check(cudaError_t status);

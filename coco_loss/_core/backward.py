@@ -22,7 +22,7 @@ def as_results(gradients: Gradients, like: Tensor) -> tuple[Tensor, ...]:
     return tuple(like.new_empty(0) if gradient is None else gradient for gradient in gradients)
 
 
-def _refuse_double_backward(*_: Any) -> NoReturn:
+def refuse_double_backward(*_: Any) -> NoReturn:
     raise RuntimeError("coco_loss does not support double backward (the gradient of a gradient)")
 
 
@@ -37,7 +37,7 @@ class Backward:
             f"SymInt tokens, {options}"
         )
         self.registered = Registered(name, schema, 3, self._run_registered, self._run_fake)
-        self.registered.set_gradient(_refuse_double_backward)
+        self.registered.set_gradient(refuse_double_backward)
 
     def _run(
         self, scores: Scores, wanted: Sequence[bool], lengths: Tensor | None, *rest: Any

@@ -26,6 +26,14 @@ from .scores import SCHEMA, Projection, Scores, as_scores
 _NO_GRADIENTS = None, None, None
 
 
+def refuse_forward_mode(*tensors: object) -> None:
+    if private_torch.may_be_forward_mode() and any(
+        isinstance(tensor, Tensor) and forward_ad.unpack_dual(tensor).tangent is not None
+        for tensor in tensors
+    ):
+        raise NotImplementedError("coco_loss does not support forward-mode differentiation")
+
+
 class Differentiable:
     """The binding `name`. After the scores it takes `batch_first`, `from_logits`, `input_lengths`,
     and then `parameters`, which start with the labels that make the table."""
@@ -61,11 +69,7 @@ class Differentiable:
 
         scores, converted = as_scores(log_probs), self.parameters.convert(arguments)
         wanted = scores.requiring_grad() if torch.is_grad_enabled() else [False] * 3
-        if private_torch.may_be_forward_mode() and any(
-            tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None
-            for tensor in scores.tensors()
-        ):
-            raise NotImplementedError("coco_loss does not support forward-mode differentiation")
+        refuse_forward_mode(*scores.tensors())
         solved = (
             self._run(scores, wanted, converted, False)
             if not watched and scores.are_plain()
@@ -148,12 +152,16 @@ class Differentiable:
         others = [None] * (len(ctx.needs_input_grad) - 3)
         if upstream is None:
             return (*_NO_GRADIENTS, *others)
+        return (*self.backward.gradients(ctx, self._solved(ctx), ctx.wanted, upstream), *others)
+
+    def _solved(self, ctx: Any) -> list[Any]:
+        """The saved tensors, with a state that has all the weights that are wanted now."""
         saved = list(ctx.saved_tensors)
         if ctx.unsolved is not None:
             with torch.no_grad():
                 scores = Scores(*saved[:3], ctx.matmul_dtype)  # type: ignore[call-arg]
                 saved[4] = self._call_registered(scores, ctx.wanted, ctx.unsolved)[1]
-        return (*self.backward.gradients(ctx, saved, ctx.wanted, upstream), *others)
+        return saved
 
     def save(
         self,

@@ -18,6 +18,44 @@ py::object loss_backward(const Tensor& values, const py::object& chunks, const T
       .scatter(by_form_and_sequence, terms_are_apart);
 }
 
+// The gradient of a solver's own input, beside `upstream`. Only the input's shape and type are
+// read.
+py::object input_backward(const Tensor& input, const Tensor& upstream, const Tensor& state,
+                          double label_smoothing, bool pairs_frames) {
+  Backend backend(upstream);
+  const Entries entries = pairs_frames ? Entries::later_frames : Entries::tokens;
+  check_floats(input, "input");
+  const int batch_dims = input.dims - own_dims(entries);
+  if (batch_dims < 0 || batch_dims > 1 || input.size[input.dims - 1] > kMostLength ||
+      input.size[batch_dims] != input.size[input.dims - 1])
+    refuse("input must be {}, not {}", pairs_frames ? "(B, T, T)" : "(B, S)", input.shape());
+  const int64_t batch = batch_dims ? input.size[0] : 1, width = input.size[input.dims - 1];
+  const bool is_real = upstream.dtype == Dtype::f32 || upstream.dtype == Dtype::f64;
+  if (!is_real || !Shape(upstream.dims > 0, batch).fits(upstream)) {
+    refuse("upstream must be the gradient of a loss on this input, not {} {}", upstream.shape(),
+           upstream.torch_dtype());
+  }
+  const double weight_bytes = bytes_of_input_weights<double>(input.count, bytes_of(upstream.dtype));
+  check_state(backend, state, double(batch) * host::kHeaderBytes + weight_bytes);
+  Output copy;
+  Table table{};
+  table.batch = batch;
+  table.most_frames = pairs_frames ? width : kMostLength;
+  table.most_tokens = pairs_frames ? kMostLength : width;
+  table.most_slots = kMostClasses;
+  table.is_double = upstream.dtype == Dtype::f64;
+  table.label_smoothing = fraction(label_smoothing, "label_smoothing");
+  table.state = aligned_state(backend, state, false, copy);
+  table.state_bytes = state.count;
+  const Output gradient = backend.empty(
+      pairs_frames ? Shape(batch_dims, batch, width, width) : Shape(batch_dims, batch, width),
+      input.dtype);
+  OwnInput own = own_input_of(input, {gradient.data, input.dtype, {}}, entries);
+  own.weights = input_weights_in(table.state, state.count, weight_bytes);
+  backend.run(InputGradient{table, entries, own, upstream.array(2)});
+  return gradient.tensor;
+}
+
 // An integer of Python's, or a symbolic one of torch's.
 struct Symbolic {
   explicit Symbolic(int64_t number) : value(py::int_(number)) {}
@@ -39,11 +77,17 @@ py::object traced_state_bytes(py::object batch, py::object frames, py::object cl
       .value;
 }
 
+py::object traced_input_bytes(py::object count, int real_bytes) {
+  return bytes_of_input_weights(Symbolic(count), real_bytes).value;
+}
+
 }  // namespace
 
 COCO_BINDING(module) {
   define(module, "loss_backward", loss_backward);
+  define(module, "input_backward", input_backward);
   module.def("traced_state_bytes", traced_state_bytes);
+  module.def("traced_input_bytes", traced_input_bytes);
 }
 
 }  // namespace coco::python

@@ -1,5 +1,6 @@
 #include "core/threads.h"
 #include "objective/alignment.h"
+#include "objective/own_input.h"
 #include "objective/terms.h"
 #include "vocab/slots.h"
 
@@ -25,6 +26,16 @@ COCO_KERNEL(Prepare) {
 COCO_KERNEL(Reduce) {
   Solo team;
   with_real(job.table.is_double, [&](auto real) { reduce_losses<decltype(real)>(team, job); });
+}
+
+COCO_KERNEL(InputGradient) {
+  const int64_t rows = job.table.batch * job.input.rows;
+  Solo team;
+  with_real(job.table.is_double, [&](auto real) {
+    for_each_item(
+        context, {rows, rows * (20 + 0.3 * job.input.width), 0},
+        [&](int64_t row, Arena&) { write_input_gradient<decltype(real)>(team, job, row); });
+  });
 }
 
 COCO_KERNEL(WriteAlignment) {

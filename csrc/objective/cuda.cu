@@ -1,5 +1,6 @@
 #include "core/launch.cuh"
 #include "objective/alignment.h"
+#include "objective/own_input.h"
 #include "objective/reduce.cuh"
 #include "vocab/slots.h"
 
@@ -33,6 +34,15 @@ struct WriteSequence : NoSpace {
   WriteAlignment job;
 };
 
+template <class Real>
+struct WriteGradientRow : NoSpace {
+  static constexpr Build kBuild{Shared::nothing, Shared::nothing, true};
+  COCO_DEVICE void operator()(Team& team, int64_t row, NoSpace) const {
+    write_input_gradient<Real>(team, job, row);
+  }
+  InputGradient job;
+};
+
 }  // namespace
 
 COCO_KERNEL(Prepare) {
@@ -53,6 +63,13 @@ void start_reduction(const Context& context, const Reduce& job) {
 }
 
 COCO_KERNEL(Reduce) { start_reduction(context, job); }
+
+COCO_KERNEL(InputGradient) {
+  with_real(job.table.is_double, [&](auto real) {
+    launch(context, job.table.batch * job.input.rows, threads_for(job.input.width, 8),
+           WriteGradientRow<decltype(real)>{{}, job});
+  });
+}
 
 COCO_KERNEL(WriteAlignment) {
   with_real(job.table.is_double, [&](auto real) {

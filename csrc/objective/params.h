@@ -13,6 +13,7 @@ struct Prepare {
   Labels labels;
   Reduction reduction;
   double weight[kForms];
+  Array token_counts;  // (B), optional: what the means divide by, in place of the targets' lengths
 };
 
 // The first member of a solver's parameters. The solver stores each sequence's loss as the term of
@@ -21,6 +22,30 @@ struct Task {
   Table table;
   Range sequences;
   bool needs_weights;
+};
+
+// What a solver's own input has an entry for. Nothing else of it is read, or has a gradient.
+enum class Entries {
+  tokens,        // (B, S): each position of the target
+  later_frames,  // (B, T, T): each pair of frames i < j
+};
+
+// A differentiable input that a dense solver has beside the table. For a sequence whose loss is
+// finite, it leaves a weight on each of the `Entries`: the derivative of the loss by minus that
+// value. If a value that it uses is NaN or +inf, it sets the sequence's `is_poisoned`.
+struct OwnInput {
+  Array values;   // of any float type, with the strides of sequence, row and column
+  int64_t rows;   // T, or 1 for tokens
+  int64_t width;  // T or S
+  void* weights;  // (B, rows, width) contiguous, in the table's type; null if they are not needed
+};
+
+// Turns those weights into the input's gradient.
+struct InputGradient {
+  Table table;  // only its headers are read
+  Entries entries;
+  OwnInput input;  // with the contiguous gradient as its `values`
+  Array upstream;  // as for Scatter
 };
 
 struct Reduce {

@@ -6,12 +6,18 @@
 
 namespace coco::COCO_TARGET {
 
+template <class Real>
+COCO_INLINE double tokens_counted(const Prepare& job, int64_t b) {
+  return job.token_counts.data ? load_integer(job.token_counts, b)
+                               : Sequence<Real>(job.table, b).tokens_with_a_slot();
+}
+
 // `batch_tokens` is 1 but for the mean over tokens.
 template <class Real>
 COCO_INLINE void store_shares(const Prepare& job, int64_t b, double batch_tokens) {
   const Sequence<Real> sequence(job.table, b);
   const double divisor = job.reduction == Reduction::mean
-                             ? larger(sequence.tokens_with_a_slot(), 1) * double(job.table.batch)
+                             ? larger(tokens_counted<Real>(job, b), 1.0) * double(job.table.batch)
                              : larger(batch_tokens, 1.0);
   const double scale = 1 / divisor;
   for (int form = 0; form < kForms; ++form)
@@ -23,7 +29,7 @@ template <class Real, class Team>
 COCO_INLINE void share_by_token_count(Team& team, const Prepare& job) {
   double tokens = 0;
   for (int64_t b = team.rank(); b < job.table.batch; b += team.size())
-    tokens += Sequence<Real>(job.table, b).tokens_with_a_slot();
+    tokens += tokens_counted<Real>(job, b);
   tokens = team.sum(tokens);
   for (int64_t b = team.rank(); b < job.table.batch; b += team.size())
     store_shares<Real>(job, b, tokens);

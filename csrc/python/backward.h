@@ -14,6 +14,24 @@ inline void check_upstream(const Source& source, const Tensor& upstream, const S
   }
 }
 
+// A hook on saved tensors may hand back any view. `copy` keeps what stands in for such a one.
+inline char* aligned_state(const Backend& backend, const Tensor& state, bool must_copy,
+                           Output& copy) {
+  if (!must_copy && state.stride[0] == 1 && reinterpret_cast<uintptr_t>(state.data) % 64 == 0)
+    return static_cast<char*>(state.data);
+  copy = backend.empty(Shape(true, state.count), Dtype::u8);
+  copy.tensor.attr("copy_")(state.object);
+  return copy.as<char>();
+}
+
+inline void check_state(const Backend& backend, const Tensor& state, double least_bytes) {
+  if (state.dims != 1 || state.dtype != Dtype::u8 || state.count < least_bytes ||
+      state.device != backend.device()) {
+    refuse("state must be the one that these scores gave, not {} {} on {}", state.shape(),
+           state.torch_dtype(), state.torch_device());
+  }
+}
+
 class Backward {
  public:
   enum Access { kReadOnly, kOwnCopy };
@@ -27,20 +45,9 @@ class Backward {
                      label_smoothing);
     const double least =
         host::bytes_before_lists<double>(table.batch, table.frames, bytes_of(source.real()));
-    if (state.dims != 1 || state.dtype != Dtype::u8 || state.count < least + host::kTrailingBytes ||
-        state.device != source.backend.device()) {
-      refuse("state must be the one that these scores gave, not {} {} on {}", state.shape(),
-             state.torch_dtype(), state.torch_device());
-    }
-    table.state = static_cast<char*>(state.data);
+    check_state(source.backend, state, least + host::kTrailingBytes);
+    table.state = aligned_state(source.backend, state, access == kOwnCopy, copy_);
     table.state_bytes = state.count;
-    // A hook on saved tensors may hand back any view.
-    if (access == kOwnCopy || state.stride[0] != 1 ||
-        reinterpret_cast<uintptr_t>(state.data) % 64) {
-      copy_ = source.backend.empty(Shape(true, state.count), Dtype::u8);
-      copy_.tensor.attr("copy_")(state.object);
-      table.state = copy_.as<char>();
-    }
   }
 
   py::object scatter(const Array& upstream, bool terms_are_apart) {

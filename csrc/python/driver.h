@@ -3,6 +3,7 @@
 
 #include "objective/params.h"
 #include "python/labels.h"
+#include "python/own_input.h"
 #include "vocab/table.h"
 
 namespace coco::python {
@@ -42,8 +43,9 @@ inline Table table_of(const Source& source, int64_t most_frames, int64_t most_to
 class Driver {
  public:
   // Checks the labels and allocates the state. A traced call's sizes may follow only from shapes.
+  // `input_bytes` are for the weights on a solver's own input.
   Driver(Source& source, const GivenLabels& given, bool from_logits, double label_smoothing,
-         bool is_traced)
+         bool is_traced, int64_t input_bytes = 0)
       : source_(source), placed_(source, given) {
     if (is_traced) placed_.ignore_real_lengths();
     source.skip_padding(given.input_lengths);
@@ -56,8 +58,10 @@ class Driver {
     };
     if (bytes_as(0.0) > 0x1p62) throw std::bad_alloc();
     table.state_bytes = bytes_as(int64_t{0});
-    state_ = source.backend.empty(Shape(true, table.state_bytes), Dtype::u8);
+    state_ = source.backend.empty(Shape(true, table.state_bytes + input_bytes), Dtype::u8);
     table.state = state_.as<char>();
+    if (input_bytes)
+      input_weights_ = input_weights_in(table.state, table.state_bytes + input_bytes, input_bytes);
   }
 
   // Runs the solvers in order, and then `finish`, which may only run kernels. A dense solver has to
@@ -65,8 +69,9 @@ class Driver {
   template <class Joint = void, class Finish, class... Solvers>
   void run(Reduction reduction, bool needs_weights, const Finish& finish, Term<Solvers>... terms) {
     Backend& backend = source_.backend;
-    Prepare prepare{table, placed_.labels, reduction, {}};
+    Prepare prepare{table, placed_.labels, reduction, {}, token_counts};
     ((prepare.weight[Solvers::kForm] = terms.weight), ...);
+    (lend_input_weights(terms.solver), ...);
     const auto gather_and_solve = [&](Range sequences, bool finishes) {
       source_.read(sequences, [&](const Frames& scores) { backend.run(Gather{table, scores}); });
       ((terms.solver.task = {table, sequences, needs_weights}), ...);
@@ -101,11 +106,18 @@ class Driver {
   }
 
   Table table;
+  Array token_counts{};  // see Prepare
 
  private:
+  template <class Solver>
+  void lend_input_weights(Solver& solver) const {
+    if constexpr (kHasInput<Solver>) solver.input.weights = input_weights_;
+  }
+
   Source& source_;
   PlacedLabels placed_;
   Output state_;
+  void* input_weights_ = nullptr;
 };
 
 }  // namespace coco::python

@@ -43,10 +43,25 @@ struct LossCall {
     return *this;
   }
 
+  // For the solver's member `input`. The two arguments end the binding's own options.
+  OwnInput take_input(const Tensor& input, bool needs_its_gradient, const char* name,
+                      Entries entries) {
+    const Tensor& targets = labels.targets;
+    const OwnInput placed =
+        place_input(source, input, name, entries,
+                    targets.dims ? targets.size[std::min(targets.dims, 3) - 1] : 0);
+    if (!needs_its_gradient) return placed;
+    needs_gradient = true;
+    if (input.count > int64_t{1} << 56) throw std::bad_alloc();
+    input_bytes = bytes_of_input_weights(input.count, bytes_of(source.real()));
+    return placed;
+  }
+
   // The loss, the state, and a bound on the targets' lengths.
   template <class Joint = void, class... Solvers>
   py::object solve(const Term<Solvers>&... terms) {
-    Driver driver(source, labels, from_logits, label_smoothing, is_traced);
+    Driver driver(source, labels, from_logits, label_smoothing, is_traced, input_bytes);
+    driver.token_counts = token_counts;
     const Shape shape = terms_are_apart                ? shape_of_terms(source)
                         : reduction == Reduction::none ? source.shape()
                                                        : Shape(false, 0);
@@ -63,6 +78,8 @@ struct LossCall {
   bool zero_infinity;
   double label_smoothing;
   bool terms_are_apart = false;
+  Array token_counts{};  // see Prepare
+  int64_t input_bytes = 0;
 };
 
 // The shared arguments are in the order of coco_loss/_core/losses.py.

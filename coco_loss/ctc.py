@@ -7,9 +7,10 @@ from ._core.losses import Loss, LossModule
 from ._core.scores import Projection
 from .alignment import Alignment, Spans, aligner, empty_spans
 
-_ctc_loss = Loss("ctc_loss", "int blank")
-_ctc_align = aligner("ctc_align", "int blank")
-_ctc_token_spans = aligner("ctc_token_spans", "int blank", empty_spans)
+_OPTIONS = "int blank, int? wildcard"
+_ctc_loss = Loss("ctc_loss", _OPTIONS)
+_ctc_align = aligner("ctc_align", _OPTIONS)
+_ctc_token_spans = aligner("ctc_token_spans", _OPTIONS, empty_spans)
 
 
 def ctc_loss(
@@ -21,6 +22,7 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
     *,
+    wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
@@ -40,6 +42,7 @@ def ctc_loss(
         reduction,
         zero_infinity,
         blank,
+        wildcard,
     )
 
 
@@ -50,13 +53,21 @@ def ctc_align(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Alignment:
     """The most probable CTC path through each target: forced alignment."""
     return Alignment(
         *_ctc_align(
-            log_probs, batch_first, from_logits, input_lengths, targets, target_lengths, blank
+            log_probs,
+            batch_first,
+            from_logits,
+            input_lengths,
+            targets,
+            target_lengths,
+            blank,
+            wildcard,
         )
     )
 
@@ -68,13 +79,21 @@ def ctc_token_spans(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Spans:
     """Each target token's frames on the path of `ctc_align`, and its mean probability there."""
     return Spans(
         *_ctc_token_spans(
-            log_probs, batch_first, from_logits, input_lengths, targets, target_lengths, blank
+            log_probs,
+            batch_first,
+            from_logits,
+            input_lengths,
+            targets,
+            target_lengths,
+            blank,
+            wildcard,
         )
     )
 
@@ -90,6 +109,7 @@ class CTCLoss(LossModule):
         reduction: str = "mean",
         zero_infinity: bool = False,
         *,
+        wildcard: int | None = None,
         batch_first: bool = False,
         from_logits: bool = False,
         label_smoothing: float = 0.0,
@@ -98,6 +118,7 @@ class CTCLoss(LossModule):
             blank=blank,
             reduction=reduction,
             zero_infinity=zero_infinity,
+            wildcard=wildcard,
             batch_first=batch_first,
             from_logits=from_logits,
             label_smoothing=label_smoothing,

@@ -117,8 +117,11 @@ class Differentiable:
     def _run_fake(self, *inputs: Any) -> tuple[Tensor, ...]:
         scores, wanted, arguments = Scores(*inputs[:4]), inputs[4], inputs[5:]
         sizes, real = scores.batch_and_frames(arguments[0]), scores.real()
+        choices = scores.classes() + (
+            self.parameters.by_name(arguments).get("wildcard") is not None
+        )
         state_bytes = native.traced_state_bytes(
-            math.prod(sizes[:-1]), sizes[-1], scores.classes(), arguments[3].numel(), real.itemsize
+            math.prod(sizes[:-1]), sizes[-1], choices, arguments[3].numel(), real.itemsize
         )
         is_early = self._takes_gradients_early(scores, wanted, arguments)
         return (

@@ -28,7 +28,7 @@ def path_log_probs(example: Example, path: Path, blank: int | None = None) -> Te
     """The log-probability of each frame that `path` gives a label."""
     labels = path_labels(example, path, blank)
     frames = [frame for frame, label in enumerate(labels) if label >= 0]
-    return example.log_probs()[frames, [labels[frame] for frame in frames]]
+    return example.with_wildcard()[frames, example.columns([labels[frame] for frame in frames])]
 
 
 @torch.no_grad()

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 IMPOSSIBLE_BELOW = -1e6
 
@@ -34,6 +35,7 @@ class Example:
     scores: Tensor
     target: list[int]
     from_logits: bool
+    wildcard: int | None = None
 
     def log_probs(self) -> Tensor:
         if not self.from_logits:
@@ -44,13 +46,21 @@ class Example:
         # log_softmax would round a confident frame's cost to 0, by adding the rest to 1.
         return shifted - shifted.exp().scatter(-1, best, 0).sum(-1, keepdim=True).log1p()
 
+    def columns(self, labels: list[int]) -> list[int]:
+        return [-1 if label == self.wildcard else label for label in labels]
+
+    def with_wildcard(self) -> Tensor:
+        """The log-probabilities and then a column of zeros, which `columns` indexes."""
+        return pad(self.log_probs(), (0, 1))
+
     def emissions(self, classes: list[int]) -> Tensor:
         """The (frames, len(classes)) log-probabilities of `classes`."""
-        chosen = self.log_probs()[:, classes]
+        chosen = self.with_wildcard()[:, self.columns(classes)]
         return chosen.masked_fill(chosen < IMPOSSIBLE_BELOW, -inf)
 
     def is_poisoned(self, classes: list[int], whole_frames: bool = False) -> bool:
         """Whether NaN or +inf is among the scores in use."""
+        classes = [label for label in classes if label != self.wildcard]
         used = self.scores if self.from_logits or whole_frames else self.scores[:, classes]
         return not (used < inf).all()
 
@@ -82,6 +92,7 @@ class Batch:
         batch_first: bool,
         from_logits: bool,
         mask: Tensor | None = None,
+        wildcard: int | None = None,
     ) -> None:
         self.source = scores if isinstance(scores, Tensor) else scores.hidden
         sequences = batch_major(self.source, batch_first).double().cpu()
@@ -101,7 +112,7 @@ class Batch:
                 frames = frames[[position for position in positions if position < length]]
                 row = [row[position] for position in positions]
             target = [label for label in row if label >= 0]
-            self.examples.append(Example(project(scores, frames), target, from_logits))
+            self.examples.append(Example(project(scores, frames), target, from_logits, wildcard))
 
     def result(self, values: Tensor) -> Tensor:
         """Per-sequence `values` as the caller gets them."""

@@ -61,11 +61,20 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
     *,
+    wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    batch = Batch(log_probs, targets, input_lengths, target_lengths, batch_first, from_logits)
+    batch = Batch(
+        log_probs,
+        targets,
+        input_lengths,
+        target_lengths,
+        batch_first,
+        from_logits,
+        wildcard=wildcard,
+    )
     return batch_loss(
         batch, lambda x: sequence_ctc(x, blank), blank, reduction, zero_infinity, label_smoothing
     )
@@ -78,10 +87,19 @@ def ctc_align(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Alignment:
-    batch = Batch(log_probs, targets, input_lengths, target_lengths, batch_first, from_logits)
+    batch = Batch(
+        log_probs,
+        targets,
+        input_lengths,
+        target_lengths,
+        batch_first,
+        from_logits,
+        wildcard=wildcard,
+    )
     return batch_alignment(batch, lambda example: best_path(example, blank), blank)
 
 
@@ -92,12 +110,15 @@ def ctc_token_spans(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Spans:
     arguments = log_probs, targets, input_lengths, target_lengths
-    batch = Batch(*arguments, batch_first, from_logits)
-    path = ctc_align(*arguments, blank, batch_first=batch_first, from_logits=from_logits)[1]
+    batch = Batch(*arguments, batch_first, from_logits, wildcard=wildcard)
+    path = ctc_align(
+        *arguments, blank, wildcard=wildcard, batch_first=batch_first, from_logits=from_logits
+    )[1]
     longest = max((len(example.target) for example in batch.examples), default=0)
     is_padded = targets.dim() == 2 or path.dim() == 1 or target_lengths is None
     shape = len(batch.examples), targets.shape[-1] if is_padded else longest
@@ -110,6 +131,6 @@ def ctc_token_spans(
             frames = (positions == token).nonzero()[:, 0]
             start[b, token], end[b, token] = frames[0], frames[-1] + 1
             confidence[b, token] = (
-                example.log_probs()[frames, example.target[token]].detach().exp().mean()
+                example.emissions([example.target[token]])[frames].detach().exp().mean()
             )
     return Spans(*map(batch.result, (start, end, confidence)))

@@ -15,11 +15,13 @@ COCO_INLINE void write_alignment(Team& team, const WriteAlignment& job, int64_t 
   // A score that overflowed has no path either.
   const int aligned = ::fabs(score) < kInfinity ? sequence.frames : 0;
   const int64_t frames = job.table.frames;
+  const auto label_of = [&](int slot) -> int64_t {
+    return slot < sequence.class_slots ? sequence.class_of_slot()[slot] : job.wildcard;
+  };
   for (int64_t t = team.rank(); t < frames; t += team.size()) {
     const int position = t < aligned ? sequence.frame(t).position : kUnmatched;
     job.target_index[b * frames + t] = position;
-    job.labels[b * frames + t] = position >= 0
-                                     ? sequence.class_of_slot()[sequence.slot_at(position)]
+    job.labels[b * frames + t] = position >= 0 ? label_of(sequence.slot_at(position))
                                  : t < aligned ? job.unmatched_label
                                                : -1;
   }

@@ -61,6 +61,7 @@ struct WriteAlignment {
   int64_t unmatched_label;
   int64_t *labels, *target_index;  // (B, T)
   void* score;                     // (B)
+  int64_t wildcard;                // its label, if the targets may have one
 };
 
 }  // namespace coco

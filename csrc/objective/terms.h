@@ -46,12 +46,13 @@ COCO_INLINE double sum_over_frames(Team& team, const Sequence<Real>& sequence, V
 template <class Team, class Real>
 COCO_INLINE void store_term(Team& team, const Table& table, const Sequence<Real>& sequence,
                             Form form, double loss) {
-  if (table.from_logits && loss <= 0) loss = 0;  // rounding can leave a sure path just below
+  // Rounding can leave a sure path just below 0. With a wildcard, paths may really sum to over 1.
+  if (table.from_logits && !sequence.has_wildcard() && loss <= 0) loss = 0;
   if (const double smoothing = table.label_smoothing; smoothing > 0) {
     const double uniform = sum_over_frames(team, sequence, [&](int t) {
       const Frame<Real>& frame = sequence.frame(t);
       return frame.smooth_share > 0
-                 ? double(frame.mean_deficit) + frame.log_sum + (sequence.shift(t) - frame.top)
+                 ? double(frame.mean_deficit) + frame.log_sum + (table.from_logits ? 0 : -frame.top)
                  : 0;
     });
     if (loss != kInfinity) loss = (1 - smoothing) * loss + smoothing * uniform;
@@ -65,7 +66,7 @@ template <class Team, class Real>
 COCO_INLINE void store_shifted_score(Team& team, const Table& table, const Sequence<Real>& sequence,
                                      Form form, double score) {
   const double log_sums =
-      sum_over_frames(team, sequence, [&](int t) { return sequence.frame(t).log_sum; });
+      sum_over_frames(team, sequence, [&](int t) { return sequence.log_sum(t); });
   store_term(team, table, sequence, form, log_sums - score);
 }
 

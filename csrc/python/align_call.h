@@ -21,8 +21,12 @@ struct AlignCall {
     const Output frame_labels = backend.empty(source.shape(source.frames), Dtype::i64);
     const Output target_index = backend.empty(source.shape(source.frames), Dtype::i64);
     const Output score = backend.empty(source.shape(), source.real());
-    const WriteAlignment write{driver.table, labels.blank, frame_labels.as<int64_t>(),
-                               target_index.as<int64_t>(), score.data};
+    const WriteAlignment write{driver.table,
+                               labels.blank,
+                               frame_labels.as<int64_t>(),
+                               target_index.as<int64_t>(),
+                               score.data,
+                               labels.wildcard.value_or(0)};
     driver.run(Reduction::none, false, [&] { backend.run(write); }, Term<Solver>{solver});
     return py::make_tuple(frame_labels.tensor, target_index.tensor, score.tensor);
   }

@@ -51,9 +51,11 @@ class Driver {
     source.skip_padding(given.input_lengths);
     table =
         table_of(source, placed_.most_frames, placed_.most_tokens, from_logits, label_smoothing);
+    const int64_t choices = table.classes + given.wildcard.has_value();  // of a label
+    table.most_slots = std::min(table.most_tokens + 1, choices);
     const auto bytes_as = [&](auto zero) {
       using Int = decltype(zero);
-      return state_bytes<Int>(table.batch, table.frames, table.classes, table.most_frames,
+      return state_bytes<Int>(table.batch, table.frames, choices, table.most_frames,
                               placed_.total_tokens, bytes_of(source.real()), host::smaller<Int>);
     };
     if (bytes_as(0.0) > 0x1p62) throw std::bad_alloc();

@@ -13,6 +13,7 @@ struct GivenLabels {
   const Tensor* mask = nullptr;
   int64_t blank = -1;
   bool negatives_are_skipped = false;
+  std::optional<int64_t> wildcard{};
 };
 
 class PlacedLabels {
@@ -23,6 +24,10 @@ class PlacedLabels {
     most_frames =
         longest(backend, given.input_lengths, "input_lengths", source.batch, source.frames);
     labels.blank = given.blank;
+    labels.wildcard = given.wildcard.value_or(0);
+    if (given.wildcard && labels.wildcard < source.classes)
+      refuse("wildcard is {}, but must be at least the number of classes, {}", labels.wildcard,
+             source.classes);
     labels.negatives = given.negatives_are_skipped ? Negatives::skipped
                        : given.target_lengths      ? Negatives::refused
                                                    : Negatives::padding;

@@ -1,6 +1,7 @@
 // The forward vocabulary pass on the CPU. gather.h has its maths.
 #include "vocab/gather.h"
 
+#include "core/solo.h"
 #include "vocab/rows.h"
 
 namespace coco::COCO_TARGET {
@@ -78,9 +79,12 @@ class FrameGroup {
 
   COCO_INLINE void gather() const {
     const FrameTotals<V> totals = rows_.width < kShortRow ? sum_together() : sum_in_turn();
+    Solo team;
     for (int lane = 0; lane < count_; ++lane) {
-      totals.template store<kSmooth>(sequence(lane), run_.t[first_ + lane],
-                                     [=](const V& values) { return values[lane]; });
+      const Sequence<Real> owner = sequence(lane);
+      const int64_t t = run_.t[first_ + lane];
+      totals.template store<kSmooth>(owner, t, [=](const V& values) { return values[lane]; });
+      add_wildcard<kLogits>(team, owner, t);
     }
   }
 
@@ -160,11 +164,14 @@ void gather(const Context& context, const Table& table, const Frames& scores) {
                    for (int first = 0; first < run.count; first += kLanes<Real>)
                      FrameGroup<Storage, kLogits, kSmooth>(table, run, rows, first).gather();
                  } else {
+                   Solo team;
                    for (int at = 0; at < run.count; ++at) {
+                     const Sequence<Real> sequence(table, run.b[at]);
                      pick_scores<false>(
-                         Sequence<Real>(table, run.b[at]), run.t[at],
+                         sequence, run.t[at],
                          frame_start<Storage>(scores, scores.values, run.b[at], run.t[at]),
                          scores.values.stride[2], 0, 1);
+                     add_wildcard<false>(team, sequence, run.t[at]);
                    }
                  }
                });

@@ -56,6 +56,7 @@ struct GatherFrame : NoSpace {
     if constexpr (kLogits || kSmooth)
       sum_frame<kLogits, kSmooth>(team, sequence, t, row, job.table.classes, stride);
     pick_scores<kLogits || kSmooth>(sequence, t, row, stride, team.rank(), team.size());
+    add_wildcard<kLogits>(team, sequence, t);
   }
 
   Gather job;

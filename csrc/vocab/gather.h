@@ -109,11 +109,25 @@ COCO_INLINE void pick_scores(const Sequence<Real>& sequence, int64_t t, const St
   const int32_t* classes = sequence.class_of_slot();
   Real* row = sequence.row(t);
   bool usable = true;
-  for (int slot = first; slot < sequence.slots; slot += step) {
+  for (int slot = first; slot < sequence.class_slots; slot += step) {
     const Real score = row[slot] = widen(frame[classes[slot] * stride]);
     usable &= kSummed || score < Real(kInfinity);
   }
   if (!usable) poison(sequence);
+}
+
+// The last step for a frame, once the team has stored its totals and picked its scores.
+template <bool kLogits, class Team, class Real>
+COCO_INLINE void add_wildcard(Team& team, const Sequence<Real>& sequence, int64_t t) {
+  if (__builtin_expect(!sequence.has_wildcard(), true)) return;
+  Real* row = sequence.row(t);
+  if (team.leads()) row[sequence.class_slots] = 0;
+  if constexpr (kLogits) {
+    team.sync();
+    const Real top = sequence.frame(t).top, log_sum = sequence.frame(t).log_sum;
+    for (int slot = team.rank(); slot < sequence.class_slots; slot += team.size())
+      row[slot] = shifted_score(row[slot], top) - log_sum;
+  }
 }
 
 }  // namespace coco::COCO_TARGET

@@ -36,6 +36,7 @@ struct Labels {
   int64_t blank;          // -1 for none
   Negatives negatives;
   bool are_checked;  // by the host
+  int64_t wildcard;  // a label of V or more that has probability 1 on every frame; 0 for none
 };
 
 // Scores or their gradient: (B, T, V), or with `starts` a chunk of packed frames (rows, V), where

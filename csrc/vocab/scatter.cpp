@@ -69,7 +69,7 @@ COCO_INLINE void write_frame(const Sequence<Real> sequence, const FrameGradient<
                              const Storage* next_gradient, int64_t classes, int64_t width,
                              Real* by_class) {
   const auto take_weights_off = [&](auto* row) {
-    for (int slot = 0; frame.weights && slot < sequence.slots; ++slot)
+    for (int slot = 0; frame.weights && slot < sequence.class_slots; ++slot)
       row[class_in_range(sequence, slot, classes)] -= frame.dense * frame.weights[slot];
     if (frame.matched_slot != kNoSlot)
       row[class_in_range(sequence, frame.matched_slot, classes)] -= frame.path;

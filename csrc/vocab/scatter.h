@@ -2,8 +2,9 @@
 //
 //   gradient = softmax * exp(x - top) - uniform * [not masked] - the weight of the class's slot
 //
-// It reads the scores once and writes their gradient once. Indices that come from the state are
-// kept in range: see Sequence::untrusted.
+// It reads the scores once and writes their gradient once. A wildcard's probability is a constant,
+// so its weight counts for nothing. Indices that come from the state are kept in range: see
+// Sequence::untrusted.
 #pragma once
 
 #include "core/wide.h"
@@ -57,12 +58,15 @@ struct FrameGradient {
     if (factors.dense != 0) {
       dense = factors.dense;
       weights = sequence.row(t);
-      slots = {0, sequence.slots};
-      total += dense * frame.total_weight;
+      slots = {0, sequence.class_slots};
+      const Real unused = sequence.has_wildcard() ? weights[sequence.class_slots] : 0;
+      total += dense * (frame.total_weight - unused);
     }
-    if (frame.position >= 0 && factors.path != 0 && sequence.slots > 0) {
+    const bool is_matched = frame.position >= 0 && factors.path != 0;
+    if (const int slot = is_matched ? sequence.slot_at(frame.position) : kNoSlot;
+        slot >= 0 && slot < sequence.class_slots) {
       path = factors.path;
-      matched_slot = clamp(sequence.slot_at(frame.position), 0, sequence.slots - 1);
+      matched_slot = slot;
       if (!weights) slots = {matched_slot, matched_slot + 1};
       total += path;
     }

@@ -1,5 +1,6 @@
 // Starts a sequence's part of the table: each distinct class of its target gets a slot, in order of
-// first appearance. Later passes work on slots, so a repeated token is read and written once.
+// first appearance, and then the wildcard. Later passes work on slots, so a repeated token is read
+// and written once.
 #pragma once
 
 #include "vocab/table.h"
@@ -17,25 +18,32 @@ class SlotNumbering {
     equals_before_ = arena.take<int32_t>(table.most_tokens);
   }
 
-  // Fills the sequence's lists, and returns the number of its slots.
+  // Fills the sequence's lists, and counts its slots in its header.
   template <class Team, class Real>
-  COCO_INLINE int run(Team& team, const Target& target, int64_t classes, int blank,
-                      const Sequence<Real>& sequence) const {
-    const int bits = hash_bits(smaller<int64_t>(sequence.tokens, classes));
+  COCO_INLINE void run(Team& team, const Target& target, const Table& table, const Labels& labels,
+                       const Sequence<Real>& sequence) const {
+    const int64_t classes = table.classes;
+    const int blank = labels.blank;
+    const int bits = hash_bits(smaller<int64_t>(sequence.tokens, table.most_slots));
     for (int64_t cell = team.rank(); cell < int64_t{1} << bits; cell += team.size()) {
       key_[cell] = kEmpty;
       count_[cell] = 0;
     }
     team.sync();
     int32_t* cell_of_token = sequence.slot_of_token();
+    int wildcard_cell = kNoSlot;
     for_each_position(team, sequence, [&](int position, bool is_token) {
       const int64_t label = is_token && target.is_selected(position) ? target.label(position) : -1;
-      const int cell = label < 0 ? kNoSlot : insert(team, smaller(label, classes - 1), bits);
+      const bool is_wildcard = target.is_wildcard(label);
+      const int cell =
+          label < 0 ? kNoSlot : insert(team, smaller(label, classes - !is_wildcard), bits);
+      if (is_wildcard) wildcard_cell = cell;
       const int equals_before = team.count_in_order(count_, cell, bits);
       if (!is_token) return;
       cell_of_token[position] = cell;
       equals_before_[position] = equals_before;
     });
+    if (labels.wildcard > 0) wildcard_cell = team.max(wildcard_cell);
 
     // One sum counts the slots in its low half, and their occurrences in its high half. A cell then
     // holds its slot and first occurrence, in place of its class and count.
@@ -44,18 +52,26 @@ class SlotNumbering {
       sequence.class_of_slot()[uint32_t(before)] = label;
       sequence.first_occurrence()[uint32_t(before)] = before >> 32;
     };
-    if (blank >= 0 && team.leads()) open_slot(kBlankSlot, blank);
-    for_each_position(team, sequence, [&](int position, bool is_token) {
-      const int cell =
-          is_token && equals_before_[position] == 0 ? cell_of_token[position] : kNoSlot;
+    const auto number_cell = [&](int cell) {
       const uint64_t before =
           team.running_sum(cell == kNoSlot ? 0 : uint64_t(count_[cell]) << 32 | 1, total);
       if (cell == kNoSlot) return;
       open_slot(before, key_[cell]);
       key_[cell] = uint32_t(before);
       count_[cell] = before >> 32;
+    };
+    if (blank >= 0 && team.leads()) open_slot(kBlankSlot, blank);
+    for_each_position(team, sequence, [&](int position, bool is_token) {
+      const bool is_first = is_token && equals_before_[position] == 0;
+      number_cell(is_first && cell_of_token[position] != wildcard_cell ? cell_of_token[position]
+                                                                       : kNoSlot);
     });
-    if (team.leads()) sequence.first_occurrence()[uint32_t(total)] = total >> 32;
+    if (wildcard_cell != kNoSlot) number_cell(team.leads() ? wildcard_cell : kNoSlot);
+    if (team.leads()) {
+      sequence.first_occurrence()[uint32_t(total)] = total >> 32;
+      sequence.header().slots = uint32_t(total);
+      sequence.header().has_wildcard = wildcard_cell != kNoSlot;
+    }
     team.sync();
 
     for (int position = team.rank(); position < sequence.tokens; position += team.size()) {
@@ -64,7 +80,6 @@ class SlotNumbering {
       sequence.slot_of_token()[position] = key_[cell];
       sequence.occurrences()[count_[cell] + equals_before_[position]] = position;
     }
-    return uint32_t(total);
   }
 
  private:
@@ -98,14 +113,16 @@ class SlotNumbering {
   int32_t* equals_before_;  // by position: the earlier tokens of the same class
 };
 
-// Each sequence has room for a slot a token and the blank's, or for V if that is less in all.
+// Each sequence has room for a slot a token and the blank's, or for every label if that is less in
+// all.
 COCO_INLINE int64_t start_of_lists(const Table& table, const Labels& labels, int64_t b,
                                    int real_bytes) {
   const auto tokens_before = [&](int64_t at) {
     return labels.starts ? labels.starts[at] : at * table.most_tokens;
   };
-  const bool by_class = table.batch * table.classes < tokens_before(table.batch) + table.batch;
-  const int64_t slots_before = by_class ? b * table.classes : tokens_before(b) + b;
+  const int64_t choices = table.classes + (labels.wildcard > 0);
+  const bool by_class = table.batch * choices < tokens_before(table.batch) + table.batch;
+  const int64_t slots_before = by_class ? b * choices : tokens_before(b) + b;
   return bytes_before_lists(table.batch, table.frames, real_bytes) +
          bytes_of_lists(b, tokens_before(b), slots_before, table.most_frames, real_bytes);
 }
@@ -127,8 +144,7 @@ COCO_INLINE void start_sequence(Team& team, const Table& table, const Labels& la
   }
   team.sync();
   const Sequence<Real> sequence(table, b);
-  const int slots = numbering.run(team, target, table.classes, labels.blank, sequence);
-  if (team.leads()) header.slots = slots;
+  numbering.run(team, target, table, labels, sequence);
   for (int t = team.rank(); t < sequence.frames; t += team.size()) {
     const bool is_live = !labels.mask.data || (t < sequence.tokens && target.is_selected(t));
     sequence.frame(t) = {0, 0, 0, 0, 0, 0, kUnmatched, is_live};

@@ -3,6 +3,10 @@
 //   (B) Header | (B, T) Frame | for each sequence, its lists of slots and then its scores
 //
 // Scores go by frame and then by slot, as given: `log_prob` does the rest of the log-softmax.
+//
+// A wildcard is the last slot of a sequence that has one, and its class is V. No logit stands
+// exactly for probability 1, so that sequence holds log-probabilities, with a `shift` and a
+// `log_sum` of 0. A solver then needs to know nothing of it.
 #pragma once
 
 #include "core/portable.h"
@@ -29,10 +33,13 @@ template <class Real>
 struct Header {
   int64_t start;  // of the sequence's lists, in the state
   int32_t frames, tokens, slots;
-  int32_t is_poisoned;  // it uses NaN or +inf
-  Real loss[kForms];    // of each term; +inf if it has no alignment, and 0 if it is not computed
-  Real share[kForms];   // the derivative of the call's result by that
+  int32_t has_wildcard;  // 0 or 1
+  int32_t is_poisoned;   // it uses NaN or +inf
+  Real loss[kForms];     // of each term; +inf if it has no alignment, and 0 if it is not computed
+  Real share[kForms];    // the derivative of the call's result by that
 };
+
+static_assert(sizeof(Header<double>) <= kHeaderBytes);
 
 template <class Real>
 struct alignas(8 * sizeof(Real)) Frame {
@@ -74,7 +81,8 @@ class Sequence {
     const auto within = [](int64_t value, int64_t most) { return value >= 0 && value <= most; };
     const bool fits = within(given.frames, table.most_frames) &&
                       within(given.tokens, table.most_tokens) &&
-                      within(given.slots, smaller<int64_t>(given.tokens + 1, table.most_slots)) &&
+                      within(given.slots, given.tokens + 1) && within(given.has_wildcard, 1) &&
+                      within(given.slots - given.has_wildcard, table.most_slots) &&
                       given.start % sizeof(Real) == 0 &&
                       within(given.start, table.state_bytes - kTrailingBytes -
                                               bytes_of_lists<int64_t>(1, given.tokens, given.slots,
@@ -98,12 +106,14 @@ class Sequence {
   // A frame's scores by slot, until a dense solver replaces them with its weights.
   COCO_INLINE Real* row(int64_t t) const { return reinterpret_cast<Real*>(list(4)) + t * slots; }
 
-  COCO_INLINE Real shift(int64_t t) const { return from_logits_ ? frames_[t].top : 0; }
+  // What the log-softmax still has to take off a frame's scores, in two steps.
+  COCO_INLINE Real shift(int64_t t) const { return holds_logits_ ? frames_[t].top : 0; }
+  COCO_INLINE Real log_sum(int64_t t) const { return holds_logits_ ? frames_[t].log_sum : 0; }
 
   // V is one score of frame t, or a vector of them.
   template <class V>
   COCO_INLINE V log_prob(int64_t t, V score) const {
-    return shifted_score(score, splat<V>(shift(t))) - frames_[t].log_sum;
+    return shifted_score(score, splat<V>(shift(t))) - log_sum(t);
   }
 
   // Positions past the target, which pad a vector or a warp, read as the blank.
@@ -113,14 +123,18 @@ class Sequence {
 
   COCO_INLINE int tokens_with_a_slot() const { return first_occurrence()[slots]; }
 
+  COCO_INLINE bool has_wildcard() const { return class_slots < slots; }
+
   int frames, tokens, slots;
+  int class_slots;  // all but the wildcard's
 
  private:
   COCO_INLINE Sequence(const Table& table, int64_t b, const Header<Real>& header)
       : frames(header.frames),
         tokens(header.tokens),
         slots(header.slots),
-        from_logits_(table.from_logits),
+        class_slots(header.slots - header.has_wildcard),
+        holds_logits_(table.from_logits && !header.has_wildcard),
         header_(&header_of(table, b)),
         frames_(reinterpret_cast<Frame<Real>*>(table.state + table.batch * kHeaderBytes) +
                 b * table.frames),
@@ -128,7 +142,7 @@ class Sequence {
 
   COCO_INLINE int32_t* list(int64_t index) const { return lists_ + index * (tokens + 2); }
 
-  bool from_logits_;
+  bool holds_logits_;
   Header<Real>* header_;
   Frame<Real>* frames_;
   int32_t* lists_;

@@ -112,6 +112,14 @@ def with_ties(problem):
     return problem.but(scores=-problem.scores.abs().round())
 
 
+def with_wildcards(problem, wildcard, share=0.3):
+    """`problem` with about this share of its tokens replaced by `wildcard`."""
+    chosen = torch.rand(problem.targets.shape, generator=seeded()) < share
+    return problem.but(
+        targets=problem.targets.masked_fill(chosen & (problem.targets >= 0), wildcard)
+    )
+
+
 def per_sequence(name, **options):
     """The options under which the call `name` gives one result for each sequence."""
     return {"reduction": "none", **options} if name in LOSSES else options

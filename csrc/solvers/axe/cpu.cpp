@@ -7,7 +7,7 @@ namespace {
 template <class Real>
 void replace_scores_with_costs(const Sequence<Real> sequence) {
   for (int t = 0; t < sequence.frames; ++t) {
-    const Real shift = sequence.shift(t), log_sum = sequence.frame(t).log_sum;
+    const Real shift = sequence.shift(t), log_sum = sequence.log_sum(t);
     Real* row = sequence.row(t);
     for (int slot = 0; slot < sequence.slots; ++slot)
       row[slot] = log_sum - shifted_score(row[slot], shift);

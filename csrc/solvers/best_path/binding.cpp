@@ -4,11 +4,13 @@
 namespace coco::python {
 namespace {
 
-py::object ctc_align(AlignCall& call, int64_t blank) {
+py::object ctc_align(AlignCall& call, int64_t blank, std::optional<int64_t> wildcard) {
+  call.labels.wildcard = wildcard;
   return call.with_blank(blank).solve(BestPath{});
 }
 
-py::object ctc_token_spans(AlignCall& call, int64_t blank) {
+py::object ctc_token_spans(AlignCall& call, int64_t blank, std::optional<int64_t> wildcard) {
+  call.labels.wildcard = wildcard;
   Source& source = call.with_blank(blank).source;
   Driver driver(source, call.labels, call.from_logits, 0, false);
   const int64_t width = driver.target_width();

@@ -5,7 +5,8 @@ namespace coco::python {
 
 COCO_BINDING(module) {
   define_loss(
-      module, "ctc_loss", +[](LossCall& call, int64_t blank) {
+      module, "ctc_loss", +[](LossCall& call, int64_t blank, std::optional<int64_t> wildcard) {
+        call.labels.wildcard = wildcard;
         return call.with_blank(blank).solve<CtcAndReduce>(Term<Ctc>{});
       });
 }

@@ -134,15 +134,13 @@ class ShortSequences {
   }
 
   COCO_INLINE void store_occupancy(int lane, const Sequence<Real>& sequence) const {
+    const int32_t* slot_of = sequence.slot_of_token();
     for (int t = 0; t < sequence.frames; ++t) {
       Real* row = sequence.row(t);
       row[kBlankSlot] = blank_[t][lane];
-      // Slots are numbered as they first appear.
-      for (int position = 0, seen = kBlankSlot; position < sequence.tokens; ++position) {
-        const int slot = sequence.slot_of_token()[position];
-        row[slot] = (slot > seen ? 0 : row[slot]) + label_[t][position][lane];
-        seen = larger(slot, seen);
-      }
+      for (int position = 0; position < sequence.tokens; ++position) row[slot_of[position]] = 0;
+      for (int position = 0; position < sequence.tokens; ++position)
+        row[slot_of[position]] += label_[t][position][lane];
       sequence.frame(t).total_weight = 1;
     }
   }

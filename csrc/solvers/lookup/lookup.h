@@ -16,7 +16,7 @@ COCO_INLINE void visit_frame(Team& team, const Lookup& job, int64_t b, int64_t t
   const int32_t* slot_of = sequence.slot_of_token();
   const Real* scores = sequence.row(t);
   const Real shift = sequence.shift(t);
-  const Real log_sum = sequence.header().is_poisoned ? kNotANumber : sequence.frame(t).log_sum;
+  const Real log_sum = sequence.header().is_poisoned ? kNotANumber : sequence.log_sum(t);
   // Two loops, so that a CPU can vectorise the second.
   for (int token = team.rank(); token < tokens; token += team.size())
     out[token] = scores[larger(slot_of[token], 0)];

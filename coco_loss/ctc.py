@@ -7,7 +7,7 @@ from ._core.losses import Loss, LossModule
 from ._core.scores import Projection
 from .alignment import Alignment, Spans, aligner, empty_spans
 
-_OPTIONS = "int blank, int? wildcard"
+_OPTIONS = "int blank, bool merge_repeats, int? wildcard"
 _ctc_loss = Loss("ctc_loss", _OPTIONS)
 _ctc_align = aligner("ctc_align", _OPTIONS)
 _ctc_token_spans = aligner("ctc_token_spans", _OPTIONS, empty_spans)
@@ -22,6 +22,7 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
     *,
+    merge_repeats: bool = True,
     wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
@@ -42,6 +43,7 @@ def ctc_loss(
         reduction,
         zero_infinity,
         blank,
+        merge_repeats,
         wildcard,
     )
 
@@ -53,6 +55,7 @@ def ctc_align(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    merge_repeats: bool = True,
     wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
@@ -67,6 +70,7 @@ def ctc_align(
             targets,
             target_lengths,
             blank,
+            merge_repeats,
             wildcard,
         )
     )
@@ -79,6 +83,7 @@ def ctc_token_spans(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    merge_repeats: bool = True,
     wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
@@ -93,6 +98,7 @@ def ctc_token_spans(
             targets,
             target_lengths,
             blank,
+            merge_repeats,
             wildcard,
         )
     )
@@ -109,6 +115,7 @@ class CTCLoss(LossModule):
         reduction: str = "mean",
         zero_infinity: bool = False,
         *,
+        merge_repeats: bool = True,
         wildcard: int | None = None,
         batch_first: bool = False,
         from_logits: bool = False,
@@ -118,6 +125,7 @@ class CTCLoss(LossModule):
             blank=blank,
             reduction=reduction,
             zero_infinity=zero_infinity,
+            merge_repeats=merge_repeats,
             wildcard=wildcard,
             batch_first=batch_first,
             from_logits=from_logits,

@@ -16,7 +16,10 @@ def _empty_tokens(scores: Scores, sizes: tuple[int, ...], _: dict[str, Any]) -> 
 
 
 _ctc_greedy_decode = Reader(
-    "ctc_greedy_decode", "Tensor? input_lengths, int blank, float blank_penalty", 2, _empty_tokens
+    "ctc_greedy_decode",
+    "Tensor? input_lengths, int blank, float blank_penalty, bool merge_repeats",
+    2,
+    _empty_tokens,
 )
 
 
@@ -26,6 +29,7 @@ def ctc_greedy_decode(
     blank: int = 0,
     *,
     blank_penalty: float = 0.0,
+    merge_repeats: bool = True,
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> tuple[Tensor, Tensor]:
@@ -36,6 +40,6 @@ def ctc_greedy_decode(
     `from_logits` changes nothing; it is here so that one set of options can serve every call.
     """
     tokens, lengths = _ctc_greedy_decode(
-        log_probs, batch_first, input_lengths, blank, blank_penalty
+        log_probs, batch_first, input_lengths, blank, blank_penalty, merge_repeats
     )
     return tokens, lengths

@@ -2,6 +2,9 @@
 
 The states are the target with a blank before, between and after its tokens. From one frame to the
 next a path stays, steps one state on, or skips the blank between two different tokens.
+
+Without merging, state s stands for having emitted s tokens. A path stays there by emitting the
+blank, or steps on by emitting the next token.
 """
 
 from collections.abc import Callable
@@ -35,8 +38,22 @@ def sweep(
     return alpha[-2:], history
 
 
-def sequence_ctc(example: Example, blank: int) -> Tensor | None:
-    log_likelihood = sweep(example, blank, torch.logsumexp)[0].logsumexp(0)
+def sweep_without_merging(
+    example: Example, blank: int, combine: Callable[[Tensor, int], Tensor]
+) -> tuple[Tensor, list[Tensor]]:
+    """The score of the final state, and each frame's (2, states) scores of stay and step."""
+    alpha = pad(example.scores[:0].sum()[None], (0, len(example.target)), value=LOG_ZERO)
+    history = []
+    for emission in example.emissions([blank, *example.target]).clamp(min=LOG_ZERO):
+        step = pad(alpha[:-1] + emission[1:], (1, 0), value=LOG_ZERO)
+        history.append(torch.stack([alpha + emission[0], step]))
+        alpha = combine(history[-1], 0)
+    return alpha[-1:], history
+
+
+def sequence_ctc(example: Example, blank: int, merge_repeats: bool = True) -> Tensor | None:
+    chosen = sweep if merge_repeats else sweep_without_merging
+    log_likelihood = chosen(example, blank, torch.logsumexp)[0].logsumexp(0)
     return -log_likelihood if log_likelihood > LOG_ZERO / 2 else None
 
 
@@ -52,6 +69,19 @@ def best_path(example: Example, blank: int) -> Path | None:
     return path[::-1]
 
 
+def best_path_without_merging(example: Example, blank: int) -> Path | None:
+    final, history = sweep_without_merging(example, blank, torch.amax)
+    if final <= LOG_ZERO / 2:
+        return None
+    state = len(example.target)
+    path = []
+    for moves in reversed(history):
+        steps = int(moves[:, state].argmax())
+        state -= steps
+        path.append(state if steps else -1)
+    return path[::-1]
+
+
 def ctc_loss(
     log_probs: Scores,
     targets: Tensor,
@@ -61,6 +91,7 @@ def ctc_loss(
     reduction: str = "mean",
     zero_infinity: bool = False,
     *,
+    merge_repeats: bool = True,
     wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
@@ -76,7 +107,12 @@ def ctc_loss(
         wildcard=wildcard,
     )
     return batch_loss(
-        batch, lambda x: sequence_ctc(x, blank), blank, reduction, zero_infinity, label_smoothing
+        batch,
+        lambda example: sequence_ctc(example, blank, merge_repeats),
+        blank,
+        reduction,
+        zero_infinity,
+        label_smoothing,
     )
 
 
@@ -87,6 +123,7 @@ def ctc_align(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    merge_repeats: bool = True,
     wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
@@ -100,7 +137,8 @@ def ctc_align(
         from_logits,
         wildcard=wildcard,
     )
-    return batch_alignment(batch, lambda example: best_path(example, blank), blank)
+    find_path = best_path if merge_repeats else best_path_without_merging
+    return batch_alignment(batch, lambda example: find_path(example, blank), blank)
 
 
 def ctc_token_spans(
@@ -110,6 +148,7 @@ def ctc_token_spans(
     target_lengths: Lengths = None,
     blank: int = 0,
     *,
+    merge_repeats: bool = True,
     wildcard: int | None = None,
     batch_first: bool = False,
     from_logits: bool = False,
@@ -117,7 +156,12 @@ def ctc_token_spans(
     arguments = log_probs, targets, input_lengths, target_lengths
     batch = Batch(*arguments, batch_first, from_logits, wildcard=wildcard)
     path = ctc_align(
-        *arguments, blank, wildcard=wildcard, batch_first=batch_first, from_logits=from_logits
+        *arguments,
+        blank,
+        merge_repeats=merge_repeats,
+        wildcard=wildcard,
+        batch_first=batch_first,
+        from_logits=from_logits,
     )[1]
     longest = max((len(example.target) for example in batch.examples), default=0)
     is_padded = targets.dim() == 2 or path.dim() == 1 or target_lengths is None

@@ -14,6 +14,7 @@ def ctc_greedy_decode(
     blank: int = 0,
     *,
     blank_penalty: float = 0.0,
+    merge_repeats: bool = True,
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> tuple[Tensor, Tensor]:
@@ -23,7 +24,8 @@ def ctc_greedy_decode(
         scores = example.scores.clone()
         scores[:, blank] -= blank_penalty
         best = scores.argmax(-1).tolist()
-        collapsed = [label for label, _ in groupby(best) if label != blank]
+        merged = [label for label, _ in groupby(best)] if merge_repeats else best
+        collapsed = [label for label in merged if label != blank]
         row[: len(collapsed)] = torch.tensor(collapsed)
     return batch.result(tokens), batch.result((tokens >= 0).sum(-1))
 

@@ -25,11 +25,11 @@ SHAPES = [
     ((300, 70), (300, 70), MATCHING),
     ((600, 20), (600, 20), MATCHING),
     ((600, 20), (8000, 20), MATCHING),
-    ((90, 70), (1000, 1000), ["ctc_align", "axe_loss"]),
-    ((90, 70), (5000, 5000), ["ctc_align"]),
+    ((90, 70), (1000, 1000), ["ctc_align", "unmerged path", "axe_loss"]),
+    ((90, 70), (5000, 5000), ["ctc_align", "unmerged path"]),
     ((90, 70), (90, 60000), ["axe_loss"]),
-    ((4200, 5), (4200, 5), ["coco_loss"]),
-    ((300, 40), (29200, 29200), ["ctc_loss"]),
+    ((4200, 5), (4200, 5), ["coco_loss", "unmerged loss"]),
+    ((300, 40), (29200, 29200), ["ctc_loss", "unmerged loss"]),
 ]
 
 

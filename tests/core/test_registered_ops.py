@@ -69,6 +69,8 @@ def test_operators_give_what_plain_calls_give(name, device):
     [
         "coco_terms",
         "masked oaxe",
+        "unmerged loss",
+        "unmerged path",
         "projected mean",
         "gathering",
         "decoding",

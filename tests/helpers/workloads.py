@@ -41,6 +41,15 @@ def assignment(problem):
     return (coco_loss.linear_assignment(costs, problem.input_lengths, check=False),)
 
 
+def without_merging(name, problem):
+    """The first token of every target becomes a wildcard."""
+    classes = problem.scores.shape[-1]
+    targets = problem.targets.clone()
+    targets[:, :1].masked_fill_(targets[:, :1] >= 0, classes)
+    options = {"merge_repeats": False, "wildcard": classes}
+    return from_logits(name)(problem.but(targets=targets), **options)
+
+
 def from_logits(name):
     smoothing = {"label_smoothing": 0.1} if name in DIFFERENTIABLE else {}
     return partial(run, name, **per_sequence(name, from_logits=True, **smoothing))
@@ -54,6 +63,8 @@ KERNEL_WORKLOADS = {
     "implied lengths": lambda problem: run("ctc_loss", Problem(problem.scores, problem.targets)),
     "masked oaxe": masked_oaxe,
     "spans": from_logits("ctc_token_spans"),
+    "unmerged loss": partial(without_merging, "ctc_loss"),
+    "unmerged path": partial(without_merging, "ctc_align"),
     "gathering": gathering,
     "decoding": decoding,
     "glancing": glancing,

@@ -1,5 +1,5 @@
-// The best CTC path, summed in double so that near-ties come out right. A warp's moves are two
-// ballots, which keeps the table that the trace reads small enough for shared memory.
+// The best CTC path, summed in double so that near-ties come out right. A warp's moves are a ballot
+// a state, which keeps the table that the trace reads small enough for shared memory.
 #include "objective/solve_each.cuh"
 #include "solvers/best_path/spans.h"
 #include "solvers/best_path/trace.h"
@@ -8,34 +8,39 @@
 namespace coco::cuda {
 namespace {
 
+template <bool kMerges>
 struct BestPaths {
   using Number = Best<double>;
+  using State = States<Number, kMerges>;
+  using Record = Moves<unsigned, kWarp, kMerges>;
+
   static COCO_DEVICE Number zero() { return {-kInfinity}; }
   static COCO_DEVICE Number emission(double score, double shift) {
     return {shifted_score(score, shift)};
   }
   static COCO_DEVICE Number normalized(Number number) { return number; }
 
-  COCO_DEVICE States<Number> start(int position) const {
-    return holds(position) ? live[position] : States<Number>{zero(), zero()};
+  COCO_DEVICE State start(int position) const {
+    return holds(position) ? live[position] : make_states<kMerges>(zero(), zero());
   }
 
-  COCO_DEVICE void finish(int position, States<Number> states) const {
+  COCO_DEVICE void finish(int position, State states) const {
     if (holds(position)) live[position] = states;
   }
 
   struct Recorder {
-    COCO_DEVICE void open_chunk(unsigned, States<Number>) const {}
+    COCO_DEVICE void open_chunk(unsigned, State) const {}
 
-    COCO_DEVICE void record(int, const Step<Number>& step) {
-      const States<unsigned> moved{
-          __ballot_sync(kAllLanes, step.label_before.score > step.before.blank.score),
-          __ballot_sync(kAllLanes, step.through.score > step.before.label.score)};
+    COCO_DEVICE void record(int, const Step<Number, kMerges>& step) {
+      const auto is_better = [](Number a, Number b) {
+        return __ballot_sync(kAllLanes, a.score > b.score);
+      };
+      const auto moved = each_state(is_better, step.move, step.stay);
       if (writes) *word = moved;
       word += stride;
     }
 
-    States<unsigned>* word;
+    typename Record::Moved* word;
     int stride;
     bool writes;
   };
@@ -47,60 +52,60 @@ struct BestPaths {
 
   COCO_DEVICE bool holds(int position) const { return position >= lowest && position <= highest; }
 
-  States<Number>* live;
+  State* live;
   int lowest, highest;  // the positions of the cone
-  Moves<unsigned, kWarp> moves;
+  Record moves;
   bool records;
 };
 
 // trace.h says what a sweeper does.
-template <class Real>
+template <class Real, bool kMerges>
 struct Sweeper {
-  using Cell = States<Best<double>>;
-  using Word = unsigned;
+  using Cell = typename BestPaths<kMerges>::State;
+  using Record = typename BestPaths<kMerges>::Record;
   static constexpr int kGrain = 1, kBits = kWarp;
 
   static COCO_DEVICE Cell cell(bool is_start) {
-    return {{is_start ? 0 : -kInfinity}, {-kInfinity}};
+    return make_states<kMerges, Best<double>>({is_start ? 0 : -kInfinity}, {-kInfinity});
   }
 
-  COCO_DEVICE void advance(Team& team, Cell* live, Range frames, const Cone& cone,
-                           Moves<Word, kBits> moves, bool records) const {
+  COCO_DEVICE void advance(Team& team, Cell* live, Range frames, const Cone& cone, Record moves,
+                           bool records) const {
     moves.moved = moved;
     const int lowest = cone.cells(frames.begin, 1).begin,
               highest = cone.cells(frames.end, 1).end - 1;
     const int end = frames.end < sequence.frames ? frames.end : with_silent_frames(frames.end);
     // From the start of a word, so that a warp's ballot is one.
     const Course course{int(frames.begin), end, false, lowest / kWarp * kWarp, highest};
-    sweep(team, sequence, course, space, BestPaths{live, lowest, highest, moves, records});
+    sweep(team, sequence, course, space, BestPaths<kMerges>{live, lowest, highest, moves, records});
   }
 
   // The path ends on the last label if it moved to the last blank only on the first silent frame.
-  COCO_DEVICE Ending ending(const Cell* live, const Moves<Word, kBits>& moves) const {
+  COCO_DEVICE Ending ending(const Cell* live, const Record& moves) const {
     return {live[sequence.tokens].blank.score, moves.at(sequence.frames, sequence.tokens).blank};
   }
 
   const Sequence<Real>& sequence;
   const SweepSpace<Real, Best<double>>& space;
   // The trace's own pointer comes out of memory, which hides from the compiler where it points.
-  States<Word>* moved;
+  typename Record::Moved* moved;
 };
 
-template <class Real>
+template <class Real, bool kMerges>
 struct Viterbi {
   static constexpr Build kBuild{Shared::hot, Shared::all};
 
   struct Space {
     SweepSpace<Real, Best<double>> sweep;
-    Trace<Sweeper<Real>> trace;
-    Trace<Sweeper<Real>>* shared_trace;  // in registers, it would crowd out the sweep
+    Trace<Sweeper<Real, kMerges>> trace;
+    Trace<Sweeper<Real, kMerges>>* shared_trace;  // in registers, it would crowd out the sweep
   };
 
   COCO_INLINE Space carve(Arena& hot, Arena& bulk) const {
     const Table& table = job.task.table;
     return {{hot, bulk, table, with_silent_frames(table.most_frames)},
             {bulk, table.most_frames, most_positions(table) - 1, COCO_WORKSPACE_BUDGET / 64},
-            hot.take<Trace<Sweeper<Real>>>(1)};
+            hot.take<Trace<Sweeper<Real, kMerges>>>(1)};
   }
 
   COCO_DEVICE void operator()(Team& team, const Sequence<Real>& sequence,
@@ -108,11 +113,16 @@ struct Viterbi {
     if (team.leads()) *space.shared_trace = space.trace;
     team.sync();
     space.shared_trace->run(team, job.task.table, sequence,
-                            Sweeper<Real>{sequence, space.sweep, space.trace.moved()});
+                            Sweeper<Real, kMerges>{sequence, space.sweep, space.trace.moved()});
   }
 
   BestPath job;
 };
+
+template <class Real>
+using Merging = Viterbi<Real, true>;
+template <class Real>
+using NotMerging = Viterbi<Real, false>;
 
 template <class Real>
 struct SpansOfSequence : NoSpace {
@@ -124,7 +134,11 @@ struct SpansOfSequence : NoSpace {
 
 }  // namespace
 
-COCO_KERNEL(BestPath) { solve_each<Viterbi>(context, job, sweep_threads(job.task.table)); }
+COCO_KERNEL(BestPath) {
+  const int threads = sweep_threads(job.task.table);
+  job.keeps_repeats ? solve_each<NotMerging>(context, job, threads)
+                    : solve_each<Merging>(context, job, threads);
+}
 
 COCO_KERNEL(WriteSpans) {
   with_real(job.table.is_double, [&](auto real) {

@@ -8,6 +8,7 @@ namespace coco {
 struct BestPath {
   static constexpr Form kForm = kPath;
   Task task;
+  bool keeps_repeats;  // instead of merging them
 };
 
 // Writes out where each token lies on that path.

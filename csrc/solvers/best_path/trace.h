@@ -1,6 +1,6 @@
 // Finds the best path again after a sweep, in little memory and with the sweep's own tie rule.
 //
-// A usual sequence records two bits for each frame and position, and follows them back. A long one
+// A usual sequence records a bit for each frame and state, and follows them back. A long one
 // is cut into stretches, and those into shorter ones, until such a record fits. A sweep over a
 // stretch saves the states at the start of each of its parts, and the parts are then solved from
 // the last to the first. Each knows where the path leaves it, and a path advances by at most one
@@ -24,18 +24,21 @@ struct Cone {
 
 // For each frame of a stretch and each position, whether its blank and its label were reached by a
 // move: kBits positions to a word.
-template <class Word, int kBits>
+template <class Word, int kBits, bool kMerges>
 struct Moves {
-  COCO_INLINE States<Word>& word(int64_t t, int64_t at) const {
+  using Moved = States<Word, kMerges>;
+  static constexpr bool kHasLabels = kMerges;
+
+  COCO_INLINE Moved& word(int64_t t, int64_t at) const {
     return moved[(t - first_frame) * words + (at - first_word)];
   }
 
-  COCO_INLINE States<bool> at(int64_t t, int position) const {
-    const States<Word> bits = word(t, position / kBits);
-    return {bool(bits.blank >> position % kBits & 1), bool(bits.label >> position % kBits & 1)};
+  COCO_INLINE States<bool, kMerges> at(int64_t t, int position) const {
+    return each_state([=](Word bits) { return bool(bits >> position % kBits & 1); },
+                      word(t, position / kBits));
   }
 
-  States<Word>* moved;
+  Moved* moved;
   int words, first_frame, first_word;
 };
 
@@ -45,15 +48,16 @@ struct Ending {
   bool is_on_label;
 };
 
-// Sweeper is a back end's sweep. It has a Cell with the states of kGrain positions, a Word with the
-// moves of kBits, and
+// Sweeper is a back end's sweep. It has a Cell with the states of kGrain positions, a Record of
+// Moves with kBits to a word, and
 //   cell(is_start)       impossible states, but for the first blank if `is_start`
 //   advance(...)         sweeps the cone's live states over some frames, and may record the moves
 //   ending(live, moves)  once it has swept the last frame
 template <class Sweeper>
 class Trace {
   using Cell = typename Sweeper::Cell;
-  using Word = typename Sweeper::Word;
+  using Record = typename Sweeper::Record;
+  using Moved = typename Record::Moved;
   static constexpr int kGrain = Sweeper::kGrain, kBits = Sweeper::kBits;
 
  public:
@@ -66,7 +70,7 @@ class Trace {
       return round_up(leaf, kFrameMultiple);
     };
     const auto fits = [&](int64_t leaf) {
-      return leaf * words_for(leaf) * int64_t{sizeof(States<Word>)} <= most_move_bytes;
+      return leaf * words_for(leaf) * int64_t{sizeof(Moved)} <= most_move_bytes;
     };
     while (!fits(leaf_for(kMostFanout))) ++levels_;
     while (!fits(leaf_ = leaf_for(fanout_))) ++fanout_;
@@ -74,10 +78,10 @@ class Trace {
     for (int level = 0; level < levels_; ++level) whole_ *= fanout_;
     live_ = arena.take<Cell>(tokens / kGrain + 1);
     checkpoints_ = arena.take<Cell>(levels_ ? locate(kNoFrame).offset : 0);
-    moved_ = arena.take<States<Word>>((leaf_ + kFrameMultiple) * words_for(leaf_));
+    moved_ = arena.take<Moved>((leaf_ + kFrameMultiple) * words_for(leaf_));
   }
 
-  COCO_INLINE States<Word>* moved() const { return moved_; }
+  COCO_INLINE Moved* moved() const { return moved_; }
 
   // Writes each frame's position, and stores the path's score.
   template <class Team, class Real>
@@ -102,7 +106,7 @@ class Trace {
           save(team, cone, t + part);
         }
       }
-      const Moves<Word, kBits> moves = moves_from(begin, cone);
+      const Record moves = moves_from(begin, cone);
       if (is_last) {
         const Ending ending = sweeper.ending(live_, moves);
         store_shifted_score(team, table, sequence, kPath, ending.score);
@@ -131,7 +135,7 @@ class Trace {
     return smaller(leaf + 2, positions_) / kBits + 2;
   }
 
-  COCO_INLINE Moves<Word, kBits> moves_from(int begin, const Cone& cone) const {
+  COCO_INLINE Record moves_from(int begin, const Cone& cone) const {
     return {moved_, int(words_for(leaf_)), begin, int(cone.cells(begin, kBits).begin)};
   }
 
@@ -175,16 +179,21 @@ class Trace {
 
   // From the path's state after these frames to its state before them.
   template <class Real>
-  static COCO_INLINE int follow(const Sequence<Real>& sequence, const Moves<Word, kBits>& moves,
-                                Range frames, int state) {
+  static COCO_INLINE int follow(const Sequence<Real>& sequence, const Record& moves, Range frames,
+                                int state) {
     int position = state / 2;
     bool is_on_label = state % 2;
     for (int64_t t = frames.end - 1; t >= frames.begin; --t) {
-      sequence.frame(t).position = is_on_label ? position : kUnmatched;
-      const States<bool> moved = moves.at(t, position);
-      if (is_on_label && !moved.label) continue;
-      is_on_label = moved.blank && (!is_on_label || may_skip_blank(sequence, position));
-      position -= is_on_label;
+      const auto moved = moves.at(t, position);
+      if constexpr (Record::kHasLabels) {
+        sequence.frame(t).position = is_on_label ? position : kUnmatched;
+        if (is_on_label && !moved.label) continue;
+        is_on_label = moved.blank && (!is_on_label || may_skip_blank(sequence, position));
+        position -= is_on_label;
+      } else {
+        position -= moved.blank;
+        sequence.frame(t).position = moved.blank ? position : kUnmatched;
+      }
     }
     return 2 * position + is_on_label;
   }
@@ -193,7 +202,7 @@ class Trace {
   int levels_ = 0, fanout_ = 2;
   int leaf_, whole_;  // the frames of the shortest stretches, and of the longest
   Cell *live_, *checkpoints_;
-  States<Word>* moved_;
+  Moved* moved_;
 };
 
 }  // namespace coco::COCO_TARGET

@@ -9,7 +9,7 @@ namespace coco::cuda {
 COCO_KERNEL(CocoAndReduce) {
   with_real(job.ctc.task.table.is_double, [&](auto real) {
     using Real = decltype(real);
-    solve_ctc<Real>(context, job.ctc.task, job.reduce, [&](const SweepPlan<Real>& sweeps) {
+    solve_ctc<Real, true>(context, job.ctc.task, job.reduce, [&](const SweepPlan<Real>& sweeps) {
       with_matching_plan<Real>(context, job.oaxe, sweeps.layout.blocks,
                                [&](const auto& matching) { start(context, matching, sweeps); });
     });

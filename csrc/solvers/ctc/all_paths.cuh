@@ -9,10 +9,11 @@ namespace coco::cuda {
 
 enum class Kept { nothing, checkpoints, frames };
 
-template <class Real>
+template <class Real, bool kMerges>
 struct AllPaths {
   using Number = Wide<Real>;
-  using Cell = typename History<Real>::Cell;
+  using State = States<Number, kMerges>;
+  using Cell = typename History<Real, kMerges>::Cell;
 
   static COCO_DEVICE Number zero() { return wide_zero<Real>(); }
   static COCO_DEVICE Number emission(Real score, Real shift) {
@@ -20,16 +21,16 @@ struct AllPaths {
   }
   static COCO_DEVICE Number normalized(Number number) { return normalize(number); }
 
-  COCO_DEVICE States<Number> start(int position) const {
+  COCO_DEVICE State start(int position) const {
     if (resumed && position <= tokens) return resumed[position];
-    return {choose(position == 0, Number{1, 0}, zero()), zero()};
+    return make_states<kMerges>(choose(position == 0, Number{1, 0}, zero()), zero());
   }
 
-  COCO_DEVICE void finish(int, States<Number>) const {}
+  COCO_DEVICE void finish(int, State) const {}
 
   // Writes a position's frames or its checkpoints, or nothing.
   struct Recorder {
-    COCO_DEVICE void open_chunk(unsigned chunk, States<Number> states) {
+    COCO_DEVICE void open_chunk(unsigned chunk, State states) {
       const bool is_checkpoint = chunk == next_checkpoint;
       cell += keeps_frames || is_checkpoint ? stride : 0;
       next_checkpoint += is_checkpoint ? chunks_per_segment : 0;
@@ -37,9 +38,12 @@ struct AllPaths {
     }
 
     // Only the forward sweep's states include their frame's emission, so a product counts it once.
-    COCO_DEVICE void record(int at, const Step<Number>& step) const {
-      const Cell kept{{choose(reversed, step.entered.blank, step.after.blank),
-                       choose(reversed, step.entered.label, step.after.label)}};
+    // Without merging neither does, since one state emits both the blank and the label.
+    COCO_DEVICE void record(int at, const Step<Number, kMerges>& step) const {
+      const auto pick = [&](Number entered, Number after) {
+        return choose(reversed || !kMerges, entered, after);
+      };
+      const Cell kept{each_state(pick, step.entered, step.after)};
       if (keeps_frames) cell[at * kWarp] = kept;
     }
 
@@ -67,7 +71,7 @@ struct AllPaths {
     return recorder;
   }
 
-  const History<Real>& history;
+  const History<Real, kMerges>& history;
   int64_t b;
   int tokens;
   bool reversed;
@@ -83,7 +87,7 @@ COCO_DEVICE bool belongs_to_run(const Sequence<Real>& sequence) {
 }
 
 // An item is one direction of one sequence, or with `replays` of one segment of the window.
-template <class Real, class Precise = Real>
+template <class Real, class Precise, bool kMerges>
 struct Sweeps {
   using Space = SweepSpace<Real, Wide<Precise>>;
   static constexpr Build kBuild{Shared::hot, Shared::hot};
@@ -106,7 +110,7 @@ struct Sweeps {
     if (sequence.tokens <= sequence.frames) {
       const int end = with_silent_frames(sequence.frames);
       Course course{0, end, reversed, 0, sequence.tokens};
-      const typename History<Precise>::Cell* resumed = nullptr;
+      const typename History<Precise, kMerges>::Cell* resumed = nullptr;
       if (replays) {
         const int64_t begin = history.window_start + pair % courses() * history.segment;
         if (begin >= sequence.frames) return;
@@ -118,24 +122,24 @@ struct Sweeps {
       const Kept kept = !history.cells                    ? Kept::nothing
                         : history.checkpoints && !replays ? Kept::checkpoints
                                                           : Kept::frames;
-      const AllPaths<Precise> paths{history, b, sequence.tokens, reversed, kept, resumed};
+      const AllPaths<Precise, kMerges> paths{history, b, sequence.tokens, reversed, kept, resumed};
       score = wide_log(sweep(team, sequence, course, space, paths));
     }
     if (!reversed && !replays) store_shifted_score(team, table, sequence, kDense, score);
   }
 
   Table table;
-  History<Precise> history;
+  History<Precise, kMerges> history;
   bool replays;
 };
 
-template <class Real, class Precise = Real>
-using SweepPlan = Plan<Sweeps<Real, Precise>, Shared::hot>;
+template <class Real, class Precise = Real, bool kMerges = true>
+using SweepPlan = Plan<Sweeps<Real, Precise, kMerges>, Shared::hot>;
 
 // Solves the task, and then reduces if `reduce` has a loss to write. Unless the task is empty, the
 // first launch is left to `start_first`, which may add work to it.
-template <class Real>
+template <class Real, bool kMerges>
 void solve_ctc(const Context& context, const Task& task, const Reduce& reduce,
-               const std::function<void(const SweepPlan<Real>&)>& start_first);
+               const std::function<void(const SweepPlan<Real, Real, kMerges>&)>& start_first);
 
 }  // namespace coco::cuda

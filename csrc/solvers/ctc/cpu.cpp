@@ -10,11 +10,29 @@ namespace {
 
 constexpr int64_t kHistoryBytes = 4 << 20;
 
+// Gives each lane its neighbour's value on one side, for blocks that come in order from that side.
+template <class V, bool kLeft>
+struct Neighbours {
+  COCO_INLINE Wide<V> operator()(Wide<V> block) {
+    const Wide<V> other = previous;
+    previous = block;
+    if constexpr (kLeft) {
+      return {left_neighbours(other.mantissa, block.mantissa),
+              left_neighbours(other.exponent, block.exponent)};
+    } else {
+      return {right_neighbours(block.mantissa, other.mantissa),
+              right_neighbours(block.exponent, other.exponent)};
+    }
+  }
+
+  Wide<V> previous = wide_zero<V>();
+};
+
 // It computes in Lane. Real is the table's type.
-template <class Lane, class Real>
+template <class Lane, class Real, bool kMerges>
 class ForwardBackward {
   using V = Vector<Lane>;
-  using Block = States<Wide<V>>;
+  using Block = States<Wide<V>, kMerges>;
   using Slots = Integers<Lane>;
   static constexpr int kSize = kLanes<Lane>;
   static_assert(kSize <= kFramesPerNormalize);
@@ -36,7 +54,7 @@ class ForwardBackward {
     }
     checkpoints_ = arena.take<Block>(last_segment_ * blocks_);
     history_ = arena.take<Block>(segment_tiles_ * kSize * blocks_);
-    products_ = arena.take<Block>(blocks_);
+    products_ = arena.take<States<Wide<V>>>(blocks_);
   }
 
   // The log of the sum over paths of their shifted scores. If weights are needed, each frame's
@@ -71,7 +89,7 @@ class ForwardBackward {
   }
 
  private:
-  static Block zero() { return {wide_zero<V>(), wide_zero<V>()}; }
+  static Block zero() { return make_states<kMerges>(wide_zero<V>(), wide_zero<V>()); }
 
   void start_at(int blank_position) const {
     for (int64_t block = 0; block < blocks_; ++block) live_[block] = zero();
@@ -83,8 +101,11 @@ class ForwardBackward {
       return Wide<Lane>{states.mantissa[at % kSize], states.exponent[at % kSize]};
     };
     const int end = sequence_.tokens;
-    return lane(alpha[end / kSize].blank, end) +
-           (end ? lane(alpha[(end - 1) / kSize].label, end - 1) : wide_zero<Lane>());
+    Wide<Lane> sum = lane(alpha[end / kSize].blank, end);
+    if constexpr (kMerges) {
+      if (end > 0) sum = sum + lane(alpha[(end - 1) / kSize].label, end - 1);
+    }
+    return sum;
   }
 
   Block* recorded(int64_t tile_of_segment) const {
@@ -100,10 +121,11 @@ class ForwardBackward {
   COCO_INLINE void start_tile(Solo& team, Range band, Block* states) const {
     team.progress(kSize * kSize * (band.end - band.begin));
     for (int64_t block = band.begin; block < band.end; ++block)
-      states[block] = {normalize(states[block].blank), normalize(states[block].label)};
+      states[block] = each_state([](Wide<V> state) { return normalize(state); }, states[block]);
   }
 
-  // Advances `alpha` over a tile, in place or through `history`, and returns its last row.
+  // Advances `alpha` over a tile, and returns where it then lies. `history`, if there is one, gets
+  // the states that `step_back` needs.
   Block* forward(Solo& team, int64_t tile, Block* alpha, Block* history) const {
     const Range band = band_of(tile);
     if (tile > 0 && band_of(tile - 1).end < band.end) alpha[band.end - 1] = zero();
@@ -111,56 +133,45 @@ class ForwardBackward {
     start_tile(team, band, alpha);
     const Wide<V>*emissions = exchange_.emissions, *blanks = exchange_.blanks;
     const Slots* may_skip = tiling_.may_skip;
-    Block* next = history ? history : alpha;
     for (int frame = 0, frames = tiling_.frames_in(tile); frame < frames; ++frame) {
       const Wide<V> blank = blanks[frame];
-      Wide<V> left = wide_zero<V>();
+      Block* const row = history ? history + frame * blocks_ : alpha;
+      Block* const next = kMerges ? row : alpha;
+      Neighbours<V, true> from_left;
       for (int64_t block = band.begin; block < band.end; ++block) {
-        const Wide<V> label = alpha[block].label;
-        const Wide<V> label_before{left_neighbours(left.mantissa, label.mantissa),
-                                   left_neighbours(left.exponent, label.exponent)};
-        const Crossing<Wide<V>> crossing =
-            cross_blank(alpha[block].blank, label_before, may_skip[block] < 0);
-        next[block].blank = crossing.blank * blank;
-        next[block].label = (label + crossing.through) * emissions[block * kSize + frame];
-        left = label;
+        const auto step = step_forward(alpha[block], {blank, emissions[block * kSize + frame]},
+                                       may_skip[block] < 0, from_left);
+        if constexpr (!kMerges) row[block] = step.entered;
+        next[block] = step.after;
       }
       alpha = next;
-      next += history ? blocks_ : 0;
     }
     return alpha;
   }
 
-  // Takes beta back over a tile. Alpha includes its frame's emission and beta, here, not yet.
+  // Takes beta back over a tile.
   void backward(Solo& team, int64_t tile, const Block* history, bool has_emissions) {
     const Range band = band_of(tile);
     if (!has_emissions) exchange_.load_emissions(tile, band);
     start_tile(team, band, live_);
     const Wide<V>*emissions = exchange_.emissions, *blanks = exchange_.blanks;
     const Slots* may_skip = tiling_.may_skip;
-    Block *beta = live_, *products = products_;
+    Block* beta = live_;
+    States<Wide<V>>* products = products_;
     V* shares = exchange_.shares;
     V blank_sums[kSize], label_sums[kSize];
     const int frames = tiling_.frames_in(tile);
     for (int frame = frames - 1; frame >= 0; --frame) {
       const Block* alpha = history + frame * blocks_;
       const Wide<V> blank = blanks[frame];
-      Wide<V> right = wide_zero<V>();
+      Neighbours<V, false> from_right;
       V top = splat<V>(-kInfinity);
       for (int64_t block = band.end - 1; block >= band.begin; --block) {
-        const Crossing<Wide<V>> crossing =
-            cross_blank(beta[block].blank, beta[block].label, may_skip[block] < 0);
-        const Wide<V> through_after{right_neighbours(crossing.through.mantissa, right.mantissa),
-                                    right_neighbours(crossing.through.exponent, right.exponent)};
-        const Wide<V> label = beta[block].label + through_after;
-        const Wide<V> blank_paths = alpha[block].blank * crossing.blank,
-                      label_paths = alpha[block].label * label;
-        products[block].blank = blank_paths;
-        products[block].label = label_paths;
-        top = larger(larger(blank_paths.exponent, label_paths.exponent), top);
-        beta[block].blank = crossing.blank * blank;
-        beta[block].label = label * emissions[block * kSize + frame];
-        right = crossing.through;
+        const States<Wide<V>> paths =
+            step_back(beta[block], alpha[block], {blank, emissions[block * kSize + frame]},
+                      may_skip[block] < 0, from_right);
+        products[block] = paths;
+        top = larger(larger(paths.blank.exponent, paths.label.exponent), top);
       }
       // Each frame is normalised by its own sum, so rounding does not build up along the sweeps.
       top = lane_max(top);
@@ -186,37 +197,43 @@ class ForwardBackward {
   const int64_t blocks_;
   int64_t segment_tiles_ = 0;  // 0 without a backward sweep
   int64_t last_segment_ = 0;
-  Block *live_, *checkpoints_ = nullptr, *history_ = nullptr, *products_ = nullptr;
+  Block *live_, *checkpoints_ = nullptr, *history_ = nullptr;
+  States<Wide<V>>* products_ = nullptr;
 };
 
-template <class Lane, class Real>
+template <class Lane, class Real, bool kMerges>
 void solve(const Context& context, const Task& task) {
   solve_each_as<Real>(
       context, task, 0.9,
       [&](Arena& arena, const Sequence<Real>& sequence) {
-        return ForwardBackward<Lane, Real>(arena, task.needs_weights, sequence);
+        return ForwardBackward<Lane, Real, kMerges>(arena, task.needs_weights, sequence);
       },
       [&](Solo& team, const Sequence<Real>& sequence, auto&& sweeps) {
         store_shifted_score(team, task.table, sequence, Ctc::kForm, sweeps.run(team));
       });
 }
 
+template <class Real, bool kMerges>
+void solve_batch(const Context& context, const Task& task) {
+  using Group = ShortSequences<Real, kMerges>;
+  bool are_short = task.sequences.end - task.sequences.begin >= Group::kFewest;
+  bool one_needs_double = false;
+  for (int64_t b = task.sequences.begin; b < task.sequences.end; ++b) {
+    const Header<Real>& header = Sequence<Real>::header_of(task.table, b);
+    are_short &= Group::takes(header.frames, header.tokens);
+    one_needs_double |= needs_double(header.frames, header.tokens);
+  }
+  if (are_short) return solve_in_groups<Group>(context, task);
+  if (one_needs_double && task.needs_weights) return solve<double, Real, kMerges>(context, task);
+  solve<Real, Real, kMerges>(context, task);
+}
+
 }  // namespace
 
 COCO_KERNEL(Ctc) {
-  const Task& task = job.task;
-  with_real(task.table.is_double, [&](auto real) {
-    using Real = decltype(real);
-    bool are_short = task.sequences.end - task.sequences.begin >= ShortSequences<Real>::kFewest;
-    bool one_needs_double = false;
-    for (int64_t b = task.sequences.begin; b < task.sequences.end; ++b) {
-      const Header<Real>& header = Sequence<Real>::header_of(task.table, b);
-      are_short &= ShortSequences<Real>::takes(header.frames, header.tokens);
-      one_needs_double |= needs_double(header.frames, header.tokens);
-    }
-    if (are_short) return solve_short_sequences<Real>(context, task);
-    one_needs_double&& task.needs_weights ? solve<double, Real>(context, task)
-                                          : solve<Real, Real>(context, task);
+  with_real(job.task.table.is_double, [&](auto real) {
+    with_merging(job.keeps_repeats,
+                 [&](auto merges) { solve_batch<decltype(real), merges>(context, job.task); });
   });
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 // An item is one frame of the window. Each is normalised by its own sum, so rounding does not build
 // up along the sweeps.
-template <class Real, class Precise>
+template <class Real, class Precise, bool kMerges>
 struct Occupancy {
   static constexpr Build kBuild{Shared::nothing, Shared::hot, true, sizeof(Precise) == 4};
 
@@ -31,6 +31,10 @@ struct Occupancy {
 
     const int tokens = sequence.tokens;
     const auto alpha = history.at_frame(b, false, t), beta = history.at_frame(b, true, t);
+    // Without merging, the history leaves out the frame's emissions.
+    const auto emission = [&](int slot) {
+      return AllPaths<Precise, kMerges>::emission(sequence.row(t)[slot], sequence.shift(t));
+    };
     Wide<Precise> blanks = wide_zero<Precise>(), labels = blanks;
     // Hot loop: CTC occupancy, a position, kInFlight to a trip.
 #pragma unroll 1
@@ -40,8 +44,13 @@ struct Occupancy {
       for (int turn = 0; turn < kInFlight; ++turn) {
         const int at = smaller(first + turn * team.size(), tokens);
         const auto before = alpha[at];
-        paths[turn] = {before.blank * beta[tokens - at].blank,
-                       before.label * beta[larger(tokens - 1 - at, 0)].label};
+        const auto after_label = beta[larger(tokens - 1 - at, 0)];
+        paths[turn].blank = before.blank * beta[tokens - at].blank;
+        if constexpr (kMerges) {
+          paths[turn].label = before.label * after_label.label;
+        } else {
+          paths[turn].label = before.blank * emission(sequence.slot_at(at)) * after_label.blank;
+        }
       }
 #pragma unroll
       for (int turn = 0; turn < kInFlight; ++turn) {
@@ -51,6 +60,7 @@ struct Occupancy {
         if (at < tokens) label_paths[at] = paths[turn].label;
       }
     }
+    if constexpr (!kMerges) blanks = blanks * emission(kBlankSlot);
     const Precise top = team.max(larger(blanks.exponent, labels.exponent));
     const Precise blank_share = team.sum(relative_to(blanks, top));
     const Precise total = blank_share + team.sum(relative_to(labels, top));
@@ -70,18 +80,19 @@ struct Occupancy {
   static constexpr int kInFlight = 4;
 
   Table table;
-  History<Precise> history;
+  History<Precise, kMerges> history;
 };
 
-template <class Real, class Precise>
-SweepPlan<Real, Precise> plan_sweeps(const Context& context, const Sweeps<Real, Precise>& body,
-                                     int64_t sequences) {
+template <class Real, class Precise, bool kMerges>
+SweepPlan<Real, Precise, kMerges> plan_sweeps(const Context& context,
+                                              const Sweeps<Real, Precise, kMerges>& body,
+                                              int64_t sequences) {
   const Demand demand{body.items(sequences), sweep_threads(body.table)};
   return {body, demand.items, lay_out(context, demand, body)};
 }
 
 // The launches for the sequences of one precision: as many at once as the budget has history for.
-template <class Real, class Precise>
+template <class Real, class Precise, bool kMerges>
 class Run {
  public:
   Run(const Context& context, const Task& task)
@@ -99,11 +110,12 @@ class Run {
     const Range all = task_.sequences;
     history_.cells = static_cast<decltype(history_.cells)>(memory);
     // Plans are made once, so that every launch uses the same workspace.
-    const auto sweeps = plan_sweeps<Real, Precise>(context_, {table, history_, false}, at_once_);
-    const auto replays = history_.checkpoints ? plan_sweeps<Real, Precise>(
+    const auto sweeps =
+        plan_sweeps<Real, Precise, kMerges>(context_, {table, history_, false}, at_once_);
+    const auto replays = history_.checkpoints ? plan_sweeps<Real, Precise, kMerges>(
                                                     context_, {table, history_, true}, at_once_)
                                               : sweeps;
-    const Occupancy<Real, Precise> body{table, history_};
+    const Occupancy<Real, Precise, kMerges> body{table, history_};
     const Demand demand{body.items(at_once_), threads_for(history_.width, 8)};
     with_plan(context_, demand, body, [&](const auto& occupancy) {
       for (int64_t first = all.begin; first < all.end; first += at_once_) {
@@ -131,42 +143,46 @@ class Run {
 
   const Context& context_;
   const Task& task_;
-  History<Precise> history_;
+  History<Precise, kMerges> history_;
   const int64_t at_once_;
 };
 
 }  // namespace
 
-template <class Real>
+template <class Real, bool kMerges>
 void solve_ctc(const Context& context, const Task& task, const Reduce& reduce,
-               const std::function<void(const SweepPlan<Real>&)>& start_first) {
+               const std::function<void(const SweepPlan<Real, Real, kMerges>&)>& start_first) {
   const Table& table = task.table;
   const int64_t count = task.sequences.end - task.sequences.begin;
   if (!task.needs_weights || count == 0 || table.most_frames == 0) {
-    History<Real> none(table);
+    History<Real, kMerges> none(table);
     none.first_sequence = task.sequences.begin;
-    if (count > 0) start_first(plan_sweeps<Real, Real>(context, {table, none, false}, count));
+    if (count > 0)
+      start_first(plan_sweeps<Real, Real, kMerges>(context, {table, none, false}, count));
     return start_reduction(context, reduce);
   }
-  Run<Real, Real> usual(context, task);
+  Run<Real, Real, kMerges> usual(context, task);
   if (sizeof(Real) == 8 || !needs_double(table.most_frames, 0))
     return usual(context.allocate(context.owner, usual.bytes()), reduce, start_first);
   // Only the device knows which sequences need it.
-  Run<Real, double> in_double(context, task);
+  Run<Real, double, kMerges> in_double(context, task);
   void* memory = context.allocate(context.owner, larger(usual.bytes(), in_double.bytes()));
   usual(memory, {}, start_first);
   in_double(memory, reduce, [&](const auto& sweeps) { start(context, sweeps); });
 }
 
-template void solve_ctc<float>(const Context&, const Task&, const Reduce&,
-                               const std::function<void(const SweepPlan<float>&)>&);
-template void solve_ctc<double>(const Context&, const Task&, const Reduce&,
-                                const std::function<void(const SweepPlan<double>&)>&);
+template void solve_ctc<float, true>(const Context&, const Task&, const Reduce&,
+                                     const std::function<void(const SweepPlan<float>&)>&);
+template void solve_ctc<double, true>(const Context&, const Task&, const Reduce&,
+                                      const std::function<void(const SweepPlan<double>&)>&);
 
 COCO_KERNEL(CtcAndReduce) {
   with_real(job.ctc.task.table.is_double, [&](auto real) {
-    solve_ctc<decltype(real)>(context, job.ctc.task, job.reduce,
-                              [&](const auto& sweeps) { start(context, sweeps); });
+    using Real = decltype(real);
+    with_merging(job.ctc.keeps_repeats, [&](auto merges) {
+      solve_ctc<Real, decltype(merges)::value>(context, job.ctc.task, job.reduce,
+                                               [&](const auto& sweeps) { start(context, sweeps); });
+    });
   });
 }
 

@@ -9,9 +9,9 @@
 
 namespace coco::cuda {
 
-template <class Real>
+template <class Real, bool kMerges>
 struct History {
-  struct alignas(16) Cell : States<Wide<Real>> {};
+  struct alignas(kMerges ? 16 : sizeof(Wide<Real>)) Cell : States<Wide<Real>, kMerges> {};
 
   // What a warp writes for a chunk lies together, in its order, so that the offsets are constants.
   struct Row {

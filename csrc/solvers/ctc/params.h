@@ -7,6 +7,7 @@ namespace coco {
 struct Ctc {
   static constexpr Form kForm = kDense;
   Task task;
+  bool keeps_repeats;  // instead of merging them
 };
 
 // For a back end that does better by taking the two together.

@@ -10,10 +10,11 @@
 
 namespace coco::COCO_TARGET {
 
-template <class Real>
+template <class Real, bool kMerges>
 class ShortSequences {
   using V = Vector<Real>;
   using Number = Wide<V>;
+  using State = States<Number, kMerges>;
 
  public:
   static constexpr int kSize = kLanes<Real>;
@@ -74,53 +75,62 @@ class ShortSequences {
     }
   }
 
+  // Gives a position what the one that was visited before it passed on.
+  struct Neighbour {
+    COCO_INLINE Number operator()(Number passed) {
+      const Number received = previous;
+      previous = passed;
+      return received;
+    }
+    Number previous = wide_zero<V>();
+  };
+
+  static COCO_INLINE State start(Integers<Real> is_here) {
+    return make_states<kMerges>(choose(is_here < 0, Number{splat<V>(1), V{}}, wide_zero<V>()),
+                                wide_zero<V>());
+  }
+
   // alpha_[t] holds the states before frame t. Returns the sum over paths.
   Number forward() {
     const Number zero = wide_zero<V>();
     for (int position = 0; position <= tokens_; ++position)
-      alpha_[0][position] = {position == 0 ? Number{splat<V>(1), V{}} : zero, zero};
+      alpha_[0][position] = start(Integers<Real>{} - (position == 0));
     for (int t = 0; t < frames_; ++t) {
       const Number blank = wide_exp(shifted_score(blank_[t], shift_[t]));
-      Number label_before = zero;
+      Neighbour from_left;
       for (int position = 0; position <= tokens_; ++position) {
         const Number label =
             position < tokens_ ? wide_exp(shifted_score(label_[t][position], shift_[t])) : zero;
-        const States<Number> before = alpha_[t][position];
-        const Crossing<Number> crossing =
-            cross_blank(before.blank, label_before, may_skip_[position] < 0);
         emission_[t][position] = {blank, label};
-        alpha_[t + 1][position] = {crossing.blank * blank,
-                                   (before.label + crossing.through) * label};
-        label_before = before.label;
+        alpha_[t + 1][position] =
+            step_forward(alpha_[t][position], {blank, label}, may_skip_[position] < 0, from_left)
+                .after;
       }
     }
-    Number total = zero, label_before = zero;
+    Number total = zero;
     for (int position = 0; position <= tokens_; ++position) {
-      const States<Number> last = alpha_[frames_][position];
-      total = choose(is_end_[position] < 0, last.blank + label_before, total);
-      label_before = last.label;
+      Number sum = alpha_[frames_][position].blank;
+      if constexpr (kMerges) {
+        if (position > 0) sum = sum + alpha_[frames_][position - 1].label;
+      }
+      total = choose(is_end_[position] < 0, sum, total);
     }
     return total;
   }
 
   // Leaves each frame's occupancy in the place of its scores.
   void backward() {
-    const Number zero = wide_zero<V>();
-    States<Number> beta[kMostTokens + 1], paths[kMostTokens + 1];
+    State beta[kMostTokens + 1];
+    States<Number> paths[kMostTokens + 1];
     for (int position = 0; position <= tokens_; ++position)
-      beta[position] = {choose(is_end_[position] < 0, Number{splat<V>(1), V{}}, zero), zero};
+      beta[position] = start(is_end_[position]);
     for (int t = frames_ - 1; t >= 0; --t) {
-      Number through_after = zero;
+      Neighbour from_right;
       V top = splat<V>(-kInfinity);
       for (int position = tokens_; position >= 0; --position) {
-        const Crossing<Number> crossing =
-            cross_blank(beta[position].blank, beta[position].label, may_skip_[position] < 0);
-        const Number label = beta[position].label + through_after;
-        const States<Number> alpha = alpha_[t + 1][position], emission = emission_[t][position];
-        paths[position] = {alpha.blank * crossing.blank, alpha.label * label};
+        paths[position] = step_back(beta[position], alpha_[t + kMerges][position],
+                                    emission_[t][position], may_skip_[position] < 0, from_right);
         top = larger(larger(paths[position].blank.exponent, paths[position].label.exponent), top);
-        beta[position] = {crossing.blank * emission.blank, label * emission.label};
-        through_after = crossing.through;
       }
       V blanks{}, labels{};
       for (int position = 0; position <= tokens_; ++position) {
@@ -148,12 +158,12 @@ class ShortSequences {
   int frames_, tokens_;  // the most of any lane
   Integers<Real> may_skip_[kMostTokens + 1], is_end_[kMostTokens + 1];
   V shift_[kMostFrames], blank_[kMostFrames], label_[kMostFrames][kMostTokens + 1];
-  States<Number> emission_[kMostFrames][kMostTokens + 1], alpha_[kMostFrames + 1][kMostTokens + 1];
+  States<Number> emission_[kMostFrames][kMostTokens + 1];
+  State alpha_[kMostFrames + 1][kMostTokens + 1];
 };
 
-template <class Real>
-void solve_short_sequences(const Context& context, const Task& task) {
-  using Group = ShortSequences<Real>;
+template <class Group>
+void solve_in_groups(const Context& context, const Task& task) {
   const int64_t count = task.sequences.end - task.sequences.begin;
   const Work work{divide_up(count, Group::kSize), 60.0 * count, sizeof(Group)};
   for_each_item(context, work, [&](int64_t group, Arena& arena) {

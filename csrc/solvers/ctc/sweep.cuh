@@ -49,7 +49,7 @@ struct SweepSpace {
     Number blank_emission[kChunk];
   };
 
-  // A warp's last label before each frame of a chunk: an even chunk, and an odd one.
+  // What a warp's last position passes on at each frame of a chunk: an even chunk, and an odd one.
   using Handover = Number[2][kChunk];
 
   // `frames` is the length of the longest course.
@@ -63,15 +63,11 @@ struct SweepSpace {
   Number* edge;         // what the last warp hands over to the next strip
 };
 
-template <class Number>
-struct Step {
-  States<Number> before, entered, after;  // entered: without this frame's emissions
-  Number label_before, through;
-};
-
 // The positions from `first` on that a team takes at once. `Paths` is as for `sweep`.
 template <class Paths, class Real, class Number = typename Paths::Number>
 struct Strip {
+  using State = typename Paths::State;
+
   // The frames of a chunk that are unrolled together. Doubles would run out of registers.
   static constexpr int kGroup = sizeof(Real) == 8 || sizeof(Number) == 16 ? 2
                                 : alignof(Number) == 8                    ? kChunk / 2
@@ -109,12 +105,12 @@ struct Strip {
   }
 
   // What the other warps do. Returns this thread's states at the end.
-  COCO_DEVICE States<Number> advance(const Paths& paths) const {
+  COCO_DEVICE State advance(const Paths& paths) const {
     const int warp = team.warp(), position = this->position();
     const int token = course.reversed ? sequence.tokens - 1 - position : position;
     const bool may_skip = may_skip_blank(sequence, token + course.reversed);
     const unsigned chunks = warp <= last_warp() ? course.chunks() : 0;
-    States<Number> state = paths.start(position);
+    State state = paths.start(position);
     auto recorder = paths.recorder(course, position);
     LabelScores scores(sequence, course, sequence.slot_at(token));
     scores.fetch();
@@ -124,7 +120,7 @@ struct Strip {
         const auto& cues = space.cues[chunk % kMaxWarps];
         const Number* incoming = space.handovers[warp - 1][chunk % 2];
         Number* outgoing = space.handovers[warp][chunk % 2];
-        state = {Paths::normalized(state.blank), Paths::normalized(state.label)};
+        state = each_state([](Number number) { return Paths::normalized(number); }, state);
         recorder.open_chunk(chunk, state);
 #pragma unroll 1
         for (int group = 0; group < kChunk; group += kGroup) {
@@ -135,14 +131,15 @@ struct Strip {
           scores.fetch();
 #pragma unroll
           for (int in_group = 0, at = group; in_group < kGroup; ++in_group, ++at) {
-            const Number left = choose(team.lane() == 0, incoming[at], from_left(1, state.label));
-            const Crossing<Number> crossing = cross_blank(state.blank, left, may_skip);
-            const States<Number> entered{crossing.blank, state.label + crossing.through};
-            const States<Number> after{entered.blank * cues.blank_emission[at],
-                                       entered.label * label_emission[in_group]};
-            if (team.lane() == kWarp - 1) outgoing[at] = state.label;
-            recorder.record(at, Step<Number>{state, entered, after, left, crossing.through});
-            state = after;
+            const auto pass_on = [&](Number passed) {
+              const Number left = choose(team.lane() == 0, incoming[at], from_left(1, passed));
+              if (team.lane() == kWarp - 1) outgoing[at] = passed;
+              return left;
+            };
+            const auto step = step_forward(
+                state, {cues.blank_emission[at], label_emission[in_group]}, may_skip, pass_on);
+            recorder.record(at, step);
+            state = step.after;
             // Keeps ptxas from reading all of a chunk's cues at once, and spilling for it.
             if (in_group == kChunk / 2 - 1) __syncwarp();
           }
@@ -186,7 +183,8 @@ struct Strip {
   int first;
 };
 
-// Paths gives the Number type with its zero(), emission(score, shift) and normalized(number), and
+// Paths gives the Number type with its zero(), emission(score, shift) and normalized(number), a
+// position's States as its State, and
 //   start(position)             the states before the course's first frame
 //   recorder(course, position)  an object that is told open_chunk(chunk, states), and then
 //                               record(at, step) for each frame of that chunk
@@ -201,7 +199,7 @@ COCO_DEVICE Number sweep(Team& team, const Sequence<Real>& sequence, const Cours
     if (team.warp() == 0) {
       strip.feed();
     } else {
-      const States<Number> states = strip.advance(paths);
+      const auto states = strip.advance(paths);
       paths.finish(strip.position(), states);
       blank = states.blank;
     }

@@ -6,7 +6,8 @@ namespace coco::python {
 namespace {
 
 py::object ctc_greedy_decode(const Tensor& values, const py::object& chunks, bool batch_first,
-                             const Lengths& input_lengths, int64_t blank, double blank_penalty) {
+                             const Lengths& input_lengths, int64_t blank, double blank_penalty,
+                             bool merge_repeats) {
   Source source(values, chunks, batch_first);
   Backend& backend = source.backend;
   check_blank(blank, source.classes);
@@ -19,8 +20,8 @@ py::object ctc_greedy_decode(const Tensor& values, const py::object& chunks, boo
   source.read(source.all(), [&](const Frames& scores) {
     backend.run(BestClasses{scores, lengths, blank, blank_penalty, tokens.as<int64_t>()});
   });
-  backend.run(Collapse{source.batch, source.frames, lengths, blank, tokens.as<int64_t>(),
-                       counts.as<int64_t>()});
+  backend.run(Collapse{source.batch, source.frames, lengths, blank, merge_repeats,
+                       tokens.as<int64_t>(), counts.as<int64_t>()});
   return py::make_tuple(tokens.tensor, counts.tensor);
 }
 

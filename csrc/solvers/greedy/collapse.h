@@ -15,7 +15,8 @@ COCO_INLINE void collapse(Team& team, const Collapse& job, int64_t b) {
   for (int first = 0; first < frames; first += team.size()) {
     const int t = first + team.rank();
     const int64_t label = t < frames ? tokens[t] : job.blank;
-    const bool is_token = label != job.blank && (t == 0 || label != tokens[t - 1]);
+    const bool is_token =
+        label != job.blank && (!job.merges_repeats || t == 0 || label != tokens[t - 1]);
     const uint64_t place = team.running_sum(is_token, count);
     if (is_token) tokens[place] = label;
     team.sync();

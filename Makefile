@@ -10,6 +10,8 @@ CUDA_RELEASES ?= 12.0 12.4 12.8
 CPU_ONLY := COCO_LOSS_CUDA=0
 VENV := .venv
 EXTRAS := test,lint,examples,reorder,report
+# The tests call only their CTC code. Their dependencies would bring another torch.
+FRAMEWORKS := speechbrain==1.1.2 espnet==202511
 # Idle OpenMP threads would spin against the other test process.
 PYTEST := OMP_WAIT_POLICY=PASSIVE $(abspath $(VENV))/bin/python -m pytest -q -n $(JOBS)
 NATIVE_FILES := $(shell find csrc -type f) $(wildcard tests/*/*.cpp tests/*/*.h)
@@ -21,14 +23,16 @@ define environment
 	$(PYTHON) -m venv $(1)
 	$(1)/bin/pip install --quiet "$(TORCH)" "setuptools>=77" pybind11 ninja
 	$(CPU_ONLY) $(1)/bin/pip install --quiet --no-build-isolation --editable ".[$(2)]"
-	touch $(1)/installed
 endef
 
 $(VENV)/installed: pyproject.toml
 	$(call environment,$(VENV),$(EXTRAS))
+	$(VENV)/bin/pip install --quiet --no-deps $(FRAMEWORKS)
+	touch $@
 
 .venv-demo/installed: pyproject.toml
 	$(call environment,.venv-demo,demo)
+	touch $@
 
 build: $(VENV)/installed
 	$(CPU_ONLY) $(VENV)/bin/python setup.py --quiet build_ext --inplace

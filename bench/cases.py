@@ -85,6 +85,8 @@ JOBS = {
     "projection": Job(("random",), ("nat",)),
     "projection-unreduced": Job(("random",), ("asr-bpe",)),
     "assignment": Job(LOGIT_KINDS, MATRICES, is_loss=False),
+    # Images x queries x the most boxes x classes.
+    "detr-matcher": Job(("random",), ("2x100x10x92", "8x100x40x92", "8x300x40x92"), is_loss=False),
     "fixed-cost": Job(("random",), ("minimal",)),
 }
 
@@ -121,6 +123,8 @@ class Case:
             case = replace(case, backward=False)
         if self.job == "gather" or not JOBS[self.job].is_loss:
             case = replace(case, call=self.call.replace("module", plain.call))
+        if self.job == "detr-matcher":
+            case = replace(case, dtype=plain.dtype, layout=plain.layout, call=plain.call)
         if not self.job.startswith("projection"):
             case = replace(case, hidden=plain.hidden)
         if self.job in ("assignment", "glance-mask", "fixed-cost"):

@@ -10,8 +10,10 @@ from .beam import Hypotheses, ctc_beam_decode
 from .coco import CoCOLoss, coco_loss, coco_terms
 from .ctc import CTCLoss, ctc_align, ctc_loss, ctc_token_spans
 from .decoding import ctc_greedy_decode
+from .detection import DetrMatcher
 from .gathering import gather_log_probs
 from .glancing import glance_mask
+from .huggingface import huggingface_ctc_loss
 from .ngram import NgramModel
 from .oaxe import (
     ModifiedOAXELoss,
@@ -29,6 +31,7 @@ __all__ = [
     "Alignment",
     "CTCLoss",
     "CoCOLoss",
+    "DetrMatcher",
     "Hypotheses",
     "ModifiedOAXELoss",
     "NgramModel",
@@ -46,6 +49,7 @@ __all__ = [
     "empty_cache",
     "gather_log_probs",
     "glance_mask",
+    "huggingface_ctc_loss",
     "linear_assignment",
     "modified_oaxe_align",
     "modified_oaxe_loss",

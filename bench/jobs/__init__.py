@@ -4,7 +4,16 @@ import torch
 
 from bench.cases import Case
 from bench.contest import Contest
-from bench.jobs import alignment, assignment, decoding, fixed_cost, gather, losses, projection
+from bench.jobs import (
+    alignment,
+    assignment,
+    decoding,
+    detection,
+    fixed_cost,
+    gather,
+    losses,
+    projection,
+)
 
 BUILDERS = {
     **dict.fromkeys(losses.LOSSES, losses.contest),
@@ -15,6 +24,7 @@ BUILDERS = {
     "projection": projection.contest,
     "projection-unreduced": projection.contest,
     "assignment": assignment.contest,
+    "detr-matcher": detection.contest,
     "fixed-cost": fixed_cost.contest,
 }
 

@@ -76,6 +76,7 @@ def test_operators_give_what_plain_calls_give(name, device):
         "decoding",
         "glancing",
         "assignment",
+        "boxes",
     ],
 )
 def test_opcheck(name, where, deterministic_mode):

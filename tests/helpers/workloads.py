@@ -2,7 +2,10 @@
 
 from functools import partial
 
+import torch
+
 import coco_loss
+from coco_loss.detection import box_costs
 from tests.helpers.checks import evaluate, run
 from tests.helpers.problems import CALLS, DIFFERENTIABLE, Problem, per_sequence
 
@@ -50,6 +53,14 @@ def without_merging(name, problem):
     return from_logits(name)(problem.but(targets=targets), **options)
 
 
+def costs_of_boxes(problem):
+    """Frames stand for queries, their first scores for boxes, and a target's start for classes."""
+    scores = problem.scores.transpose(0, 1).sigmoid()
+    starts = torch.arange(len(scores) + 1, device=scores.device)
+    wanted = problem.targets[:, 0].clamp_min(0), scores[:, 0, :4]
+    return (box_costs(scores, scores[..., :4], *wanted, starts, 1, 1.0, 5.0, 2.0),)
+
+
 def from_logits(name):
     smoothing = {"label_smoothing": 0.1} if name in DIFFERENTIABLE else {}
     return partial(run, name, **per_sequence(name, from_logits=True, **smoothing))
@@ -69,6 +80,7 @@ KERNEL_WORKLOADS = {
     "decoding": decoding,
     "glancing": glancing,
     "assignment": assignment,
+    "boxes": costs_of_boxes,
 }
 WORKLOADS = {
     **KERNEL_WORKLOADS,

@@ -9,6 +9,7 @@ from .axe import AXELoss, axe_loss
 from .beam import Hypotheses, ctc_beam_decode
 from .coco import CoCOLoss, coco_loss, coco_terms
 from .ctc import CTCLoss, ctc_align, ctc_loss, ctc_token_spans
+from .dag import DAGLoss, dag_align, dag_decode, dag_loss
 from .decoding import ctc_greedy_decode
 from .detection import DetrMatcher
 from .gathering import gather_log_probs
@@ -31,6 +32,7 @@ __all__ = [
     "Alignment",
     "CTCLoss",
     "CoCOLoss",
+    "DAGLoss",
     "DetrMatcher",
     "Hypotheses",
     "ModifiedOAXELoss",
@@ -46,6 +48,9 @@ __all__ = [
     "ctc_greedy_decode",
     "ctc_loss",
     "ctc_token_spans",
+    "dag_align",
+    "dag_decode",
+    "dag_loss",
     "empty_cache",
     "gather_log_probs",
     "glance_mask",

@@ -10,7 +10,7 @@ from ._core.readers import Reader
 from ._core.scores import Projection, Scores
 
 
-def _empty_tokens(scores: Scores, sizes: tuple[int, ...], _: dict[str, Any]) -> tuple[Tensor, ...]:
+def empty_tokens(scores: Scores, sizes: tuple[int, ...], _: dict[str, Any]) -> tuple[Tensor, ...]:
     tokens = scores.values.new_empty(sizes, dtype=torch.int64)
     return tokens, tokens.new_empty(sizes[:-1])
 
@@ -19,7 +19,7 @@ _ctc_greedy_decode = Reader(
     "ctc_greedy_decode",
     "Tensor? input_lengths, int blank, float blank_penalty, bool merge_repeats",
     2,
-    _empty_tokens,
+    empty_tokens,
 )
 
 

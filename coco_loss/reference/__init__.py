@@ -10,6 +10,7 @@ from .axe import axe_loss
 from .beam import ctc_beam_decode
 from .coco import coco_loss, coco_terms
 from .ctc import ctc_align, ctc_loss, ctc_token_spans
+from .dag import dag_align, dag_decode, dag_loss
 from .decoding import ctc_greedy_decode, glance_counts
 from .gathering import gather_log_probs
 from .modified_oaxe import modified_oaxe_align, modified_oaxe_loss
@@ -26,6 +27,9 @@ __all__ = [
     "ctc_greedy_decode",
     "ctc_loss",
     "ctc_token_spans",
+    "dag_align",
+    "dag_decode",
+    "dag_loss",
     "gather_log_probs",
     "glance_counts",
     "linear_assignment",

@@ -58,6 +58,10 @@ class Example:
         chosen = self.with_wildcard()[:, self.columns(classes)]
         return chosen.masked_fill(chosen < IMPOSSIBLE_BELOW, -inf)
 
+    def inputs(self) -> Tensor:
+        """All that gets a gradient, in one dimension."""
+        return self.scores.flatten()
+
     def is_poisoned(self, classes: list[int], whole_frames: bool = False) -> bool:
         """Whether NaN or +inf is among the scores in use."""
         classes = [label for label in classes if label != self.wildcard]

@@ -36,7 +36,7 @@ def batch_loss(
     def loss_of(example: Example) -> Tensor:
         classes = example.target if blank is None else [blank, *example.target]
         if example.is_poisoned(classes, whole_frames=label_smoothing > 0):
-            return (example.scores * nan).sum()
+            return (example.inputs() * nan).sum()
         loss = sequence_loss(example)
         if loss is None:
             # The empty sum keeps the constant in the graph, with a gradient of zero.

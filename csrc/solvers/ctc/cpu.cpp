@@ -28,6 +28,17 @@ struct Neighbours {
   Wide<V> previous = wide_zero<V>();
 };
 
+// A vector at a time, since GCC would copy a whole struct by way of the stack.
+template <class V, bool kMerges>
+COCO_INLINE void assign(States<Wide<V>, kMerges>& to, States<Wide<V>, kMerges> from) {
+  to.blank.mantissa = from.blank.mantissa;
+  to.blank.exponent = from.blank.exponent;
+  if constexpr (kMerges) {
+    to.label.mantissa = from.label.mantissa;
+    to.label.exponent = from.label.exponent;
+  }
+}
+
 // It computes in Lane. Real is the table's type.
 template <class Lane, class Real, bool kMerges>
 class ForwardBackward {
@@ -141,8 +152,8 @@ class ForwardBackward {
       for (int64_t block = band.begin; block < band.end; ++block) {
         const auto step = step_forward(alpha[block], {blank, emissions[block * kSize + frame]},
                                        may_skip[block] < 0, from_left);
-        if constexpr (!kMerges) row[block] = step.entered;
-        next[block] = step.after;
+        if constexpr (!kMerges) assign(row[block], step.entered);
+        assign(next[block], step.after);
       }
       alpha = next;
     }
@@ -170,7 +181,7 @@ class ForwardBackward {
         const States<Wide<V>> paths =
             step_back(beta[block], alpha[block], {blank, emissions[block * kSize + frame]},
                       may_skip[block] < 0, from_right);
-        products[block] = paths;
+        assign(products[block], paths);
         top = larger(larger(paths.blank.exponent, paths.label.exponent), top);
       }
       // Each frame is normalised by its own sum, so rounding does not build up along the sweeps.

@@ -39,11 +39,12 @@ WORKLOADS = {
     "asr-char": Shape(32, 500, 150, 32),
     "asr-bpe": Shape(32, 400, 80, 1_024),
     "draft": Shape(800, 6, 3, 32_000),
+    "diffusion": Shape(1, 1_536, 1_024, 126_000),
     "minimal": Shape(1, 2, 1, 3),
 }
 # A peer takes up to seconds a call on these, so by default a job runs one kind of logits there.
 SLOW_WORKLOADS = ("nat", "nat-long", "draft")
-GPU_BATCH = {"nat": 256, "nat-long": 32}
+GPU_BATCH = {"nat": 256, "nat-long": 32, "diffusion": 4}
 MATRICES = ("1x3x3", "512x32x32", "512x30x64", "64x128x128", "208x100x300", "8x512x512")
 
 LOGIT_KINDS = ("untrained", "random", "peaked")
@@ -74,6 +75,7 @@ JOBS = {
     "modified-oaxe": Job(("peaked",)),
     "axe": Job(("random",)),
     "ctc-smoothed": Job(("random",), _FEW_WORKLOADS),
+    "ctc-unmerged": Job(("random",)),
     "oaxe-min-prob": Job(("peaked",), _FEW_WORKLOADS),
     "oaxe-mask": Job(("random",), _FEW_WORKLOADS),
     "gather": Job(("random",)),
@@ -84,6 +86,7 @@ JOBS = {
     "glance-mask": Job(("random",), _FEW_WORKLOADS, is_loss=False),
     "projection": Job(("random",), ("nat",)),
     "projection-unreduced": Job(("random",), ("asr-bpe",)),
+    "projection-unmerged": Job(("random",), ("asr-bpe",)),
     "assignment": Job(LOGIT_KINDS, MATRICES, is_loss=False),
     # Images x queries x the most boxes x classes.
     "detr-matcher": Job(("random",), ("2x100x10x92", "8x100x40x92", "8x300x40x92"), is_loss=False),

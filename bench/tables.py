@@ -69,7 +69,10 @@ def _remarks(row: Row) -> list[str]:
     if "scipy" in row.contenders:
         return [_number(row.contenders["scipy"].seconds / ours.seconds, "x scipy")]
     if "matmuls" in ours.figures:
-        return [f"{ours.figures['matmuls']:.1f} matmuls to {peer.figures['matmuls']:.1f}"]
+        remarks = [f"{ours.figures['matmuls']:.1f} matmuls to {peer.figures['matmuls']:.1f}"]
+        if (name := "relative_gradient_error") in ours.figures:
+            remarks.append(f"gradient off by {ours.figures[name]:.1e} to {peer.figures[name]:.1e}")
+        return remarks
     return []
 
 

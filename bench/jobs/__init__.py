@@ -23,6 +23,7 @@ BUILDERS = {
     "glance-mask": decoding.glance_contest,
     "projection": projection.contest,
     "projection-unreduced": projection.contest,
+    "projection-unmerged": projection.contest,
     "assignment": assignment.contest,
     "detr-matcher": detection.contest,
     "fixed-cost": fixed_cost.contest,

@@ -27,6 +27,8 @@ class Loss:
     module: str
     peer: Callable[..., Tensor]
     options: dict[str, float] = field(default_factory=dict)
+    our_options: dict[str, bool] = field(default_factory=dict)
+    other_peers: dict[str, Callable[..., Tensor]] = field(default_factory=dict)
     matches: bool = False
     # What can differ between two equally good alignments.
     tied_gradient: bool = True
@@ -48,6 +50,12 @@ LOSSES = {
     ),
     "axe": Loss("axe_loss", "AXELoss", axe.axe_loss),
     "ctc-smoothed": replace(_CTC, peer=ctc.smoothed_ctc_loss, options={"label_smoothing": 0.1}),
+    "ctc-unmerged": replace(
+        _CTC,
+        peer=ctc.unmerged_ctc_loss,
+        our_options={"merge_repeats": False},
+        other_peers={"spaced CTC": ctc.spaced_ctc_loss},
+    ),
     "oaxe-min-prob": replace(_OAXE, options={"min_prob": 0.0648}, tied_value=True),
     "oaxe-mask": replace(_OAXE, peer=matching.masked_oaxe_loss),
 }
@@ -141,11 +149,15 @@ def contest(case: Case, device: torch.device) -> Contest:
     def contender(name: str, loss_of: Callable[[Tensor], Tensor]) -> Contender:
         return Contender(name, common.training_step(case, loss_of), partial(common.as_leaf, case))
 
-    def peer(name: str, **solver: matching.Matcher) -> Contender:
-        call = partial(loss.peer, **loss.options, **per_call, **solver)
+    def peer(
+        name: str, function: Callable[..., Tensor] = loss.peer, **solver: matching.Matcher
+    ) -> Contender:
+        call = partial(function, **loss.options, **per_call, **solver)
         return contender(name, lambda leaf: call(common.peer_log_probs(case, leaf), *for_peers))
 
-    ours = partial(common.our_loss, case, loss.function, loss.module, **loss.options)
+    ours = partial(
+        common.our_loss, case, loss.function, loss.module, **loss.options, **loss.our_options
+    )
     fused, swapped = ours(from_logits=True), ours()
     calls = {OURS: lambda leaf: fused(leaf, *on_device, **per_call)}
     if case.job in ("ctc", "coco"):
@@ -155,6 +167,7 @@ def contest(case: Case, device: torch.device) -> Contest:
         contenders += [peer(name, match=match) for name, match in common.matchers(device).items()]
     else:
         contenders.append(peer("torch"))
+    contenders += [peer(name, function) for name, function in loss.other_peers.items()]
     if case.job == "ctc":
         contenders += _cudnn_peers(case, batch, logits) + _optax_peers(case, batch, device)
     return Contest(

@@ -8,6 +8,11 @@
 
 namespace coco::COCO_TARGET {
 
+// The classes, and the wildcard if the call has one.
+COCO_INLINE int64_t label_choices(const Table& table, const Labels& labels) {
+  return table.classes + (labels.wildcard > 0);
+}
+
 // A hash table from class to slot.
 class SlotNumbering {
  public:
@@ -22,7 +27,7 @@ class SlotNumbering {
   template <class Team, class Real>
   COCO_INLINE void run(Team& team, const Target& target, const Table& table, const Labels& labels,
                        const Sequence<Real>& sequence) const {
-    const int64_t classes = table.classes;
+    const int64_t highest = label_choices(table, labels) - 1;
     const int blank = labels.blank;
     const int bits = hash_bits(smaller<int64_t>(sequence.tokens, table.most_slots));
     for (int64_t cell = team.rank(); cell < int64_t{1} << bits; cell += team.size()) {
@@ -31,19 +36,18 @@ class SlotNumbering {
     }
     team.sync();
     int32_t* cell_of_token = sequence.slot_of_token();
-    int wildcard_cell = kNoSlot;
     for_each_position(team, sequence, [&](int position, bool is_token) {
       const int64_t label = is_token && target.is_selected(position) ? target.label(position) : -1;
-      const bool is_wildcard = target.is_wildcard(label);
-      const int cell =
-          label < 0 ? kNoSlot : insert(team, smaller(label, classes - !is_wildcard), bits);
-      if (is_wildcard) wildcard_cell = cell;
+      const int cell = label < 0 ? kNoSlot : insert(team, smaller(label, highest), bits);
       const int equals_before = team.count_in_order(count_, cell, bits);
       if (!is_token) return;
       cell_of_token[position] = cell;
       equals_before_[position] = equals_before;
     });
-    if (labels.wildcard > 0) wildcard_cell = team.max(wildcard_cell);
+    int wildcard_cell = kNoSlot;
+    if (__builtin_expect(labels.wildcard > 0, false)) {
+      wildcard_cell = team.max(team.leads() ? find(highest, bits) : kNoSlot);
+    }
 
     // One sum counts the slots in its low half, and their occurrences in its high half. A cell then
     // holds its slot and first occurrence, in place of its class and count.
@@ -102,9 +106,19 @@ class SlotNumbering {
     }
   }
 
+  static COCO_INLINE uint32_t first_cell(uint32_t label, int bits) {
+    return label * 2654435769u >> (32 - bits);
+  }
+
+  COCO_INLINE int find(int32_t label, int bits) const {
+    uint32_t cell = first_cell(label, bits);
+    while (key_[cell] != label && key_[cell] != kEmpty) cell = (cell + 1) & ((1u << bits) - 1);
+    return key_[cell] == label ? int(cell) : kNoSlot;
+  }
+
   template <class Team>
   COCO_INLINE int insert(Team& team, int32_t label, int bits) const {
-    uint32_t cell = static_cast<uint32_t>(label) * 2654435769u >> (32 - bits);
+    uint32_t cell = first_cell(label, bits);
     while (team.claim(key_ + cell, kEmpty, label) != label) cell = (cell + 1) & ((1u << bits) - 1);
     return cell;
   }
@@ -120,7 +134,7 @@ COCO_INLINE int64_t start_of_lists(const Table& table, const Labels& labels, int
   const auto tokens_before = [&](int64_t at) {
     return labels.starts ? labels.starts[at] : at * table.most_tokens;
   };
-  const int64_t choices = table.classes + (labels.wildcard > 0);
+  const int64_t choices = label_choices(table, labels);
   const bool by_class = table.batch * choices < tokens_before(table.batch) + table.batch;
   const int64_t slots_before = by_class ? b * choices : tokens_before(b) + b;
   return bytes_before_lists(table.batch, table.frames, real_bytes) +

@@ -28,10 +28,6 @@ class Target {
     return load_integer(labels_.targets, b_, start_ + position);
   }
 
-  COCO_INLINE bool is_wildcard(int64_t label) const {
-    return labels_.wildcard > 0 && label == labels_.wildcard;
-  }
-
   // Reports the first bad label.
   template <class Team>
   COCO_INLINE void check(Team& team, int64_t classes) const {
@@ -40,7 +36,7 @@ class Target {
       if (!is_selected(position)) continue;
       const int64_t given = label(position);
       if (given < 0 ? labels_.negatives == Negatives::refused
-                    : position > tokens || (given >= classes && !is_wildcard(given)) ||
+                    : position > tokens || (given >= classes && given != labels_.wildcard) ||
                           given == labels_.blank)
         first_bad = position;
     }

@@ -72,6 +72,16 @@ def plain_axe(cost, target, delta):
     return row[-1]
 
 
+def plain_unmerged(cost, target):
+    row = [0, *cost[:, 0].cumsum(0)]
+    for count, token in enumerate(target):
+        above, row = row, [None] * (count + 1)
+        for t in range(count, len(cost)):
+            ways = [above[t] + cost[t, token], *([row[t] + cost[t, 0]] if t > count else [])]
+            row.append(-(-torch.stack(ways)).logsumexp(0))
+    return row[-1]
+
+
 def solve_padded(cost):
     return torch.stack([torch.from_numpy(linear_sum_assignment(matrix)[1]) for matrix in cost])
 
@@ -84,6 +94,8 @@ def solve_padded(cost):
         (matching.oaxe_loss, plain_oaxe, {"min_prob": 0.5}, {"min_prob": 0.5}),
         (matching.oaxe_loss, plain_modified_oaxe, {"spans": True}, {}),
         (matching.coco_loss, plain_coco, {}, {}),
+        (ctc.unmerged_ctc_loss, plain_unmerged, {}, {}),
+        (ctc.spaced_ctc_loss, plain_unmerged, {}, {}),
         (axe.axe_loss, plain_axe, {"delta": 0.3}, {"delta": 0.3}),
         (axe.axe_loss, plain_axe, {"delta": 4.0}, {"delta": 4.0}),
     ],

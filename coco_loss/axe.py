@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ._core.arguments import Lengths
+from ._core.arguments import Lengths, Targets
 from ._core.losses import Loss, LossModule
 from ._core.scores import Projection
 
@@ -11,7 +11,7 @@ _axe_loss = Loss("axe_loss", "int blank, float delta")
 
 def axe_loss(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     blank: int = 0,

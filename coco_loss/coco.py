@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ._core.arguments import Lengths
+from ._core.arguments import Lengths, Targets
 from ._core.losses import Loss, LossModule
 from ._core.scores import Projection
 
@@ -12,7 +12,7 @@ _coco_terms = Loss("coco_terms", "int blank", terms=(2,))
 
 def coco_loss(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     blank: int = 0,
@@ -45,7 +45,7 @@ def coco_loss(
 
 def coco_terms(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     blank: int = 0,

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ._core.arguments import Lengths
+from ._core.arguments import Lengths, Targets
 from ._core.losses import Loss, LossModule
 from ._core.scores import Projection
 from .alignment import Alignment, Spans, aligner, empty_spans
@@ -15,7 +15,7 @@ _ctc_token_spans = aligner("ctc_token_spans", _OPTIONS, empty_spans)
 
 def ctc_loss(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     blank: int = 0,
@@ -50,7 +50,7 @@ def ctc_loss(
 
 def ctc_align(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     blank: int = 0,
@@ -78,7 +78,7 @@ def ctc_align(
 
 def ctc_token_spans(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     blank: int = 0,

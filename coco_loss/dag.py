@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ._core.arguments import Lengths
+from ._core.arguments import Lengths, Targets
 from ._core.dispatch import detached
 from ._core.losses import LossModule
 from ._core.own_input import LossWithInput
@@ -26,7 +26,7 @@ _dag_decode = Reader(
 def dag_loss(
     log_probs: Tensor | Projection,
     links: Tensor,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     *,
@@ -84,7 +84,7 @@ def dag_loss(
 def dag_align(
     log_probs: Tensor | Projection,
     links: Tensor,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     *,
@@ -192,7 +192,7 @@ class DAGLoss(LossModule):
         self,
         log_probs: Tensor | Projection,
         links: Tensor,
-        targets: Tensor,
+        targets: Targets,
         input_lengths: Lengths = None,
         target_lengths: Lengths = None,
     ) -> Tensor:

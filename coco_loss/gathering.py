@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ._core.arguments import Lengths
+from ._core.arguments import Lengths, Targets
 from ._core.backward import Backward
 from ._core.differentiable import Differentiable
 from ._core.scores import Projection
@@ -26,7 +26,7 @@ _gather_log_probs = _Gather(
 
 def gather_log_probs(
     log_probs: Tensor | Projection,
-    classes: Tensor,
+    classes: Targets,
     input_lengths: Lengths = None,
     *,
     batch_first: bool = False,

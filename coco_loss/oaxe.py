@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ._core.arguments import Lengths
+from ._core.arguments import Lengths, Targets
 from ._core.losses import Loss, LossModule
 from ._core.scores import Projection
 from .alignment import Alignment, aligner
@@ -15,7 +15,7 @@ _modified_oaxe_align = aligner("modified_oaxe_align")
 
 def oaxe_loss(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     *,
@@ -49,7 +49,7 @@ def oaxe_loss(
 
 def modified_oaxe_loss(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     *,
@@ -75,7 +75,7 @@ def modified_oaxe_loss(
 
 def oaxe_align(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     *,
@@ -90,7 +90,7 @@ def oaxe_align(
 
 def modified_oaxe_align(
     log_probs: Tensor | Projection,
-    targets: Tensor,
+    targets: Targets,
     input_lengths: Lengths = None,
     target_lengths: Lengths = None,
     *,
@@ -130,7 +130,7 @@ class OAXELoss(LossModule):
     def forward(
         self,
         log_probs: Tensor | Projection,
-        targets: Tensor,
+        targets: Targets,
         input_lengths: Lengths = None,
         target_lengths: Lengths = None,
         mask: Tensor | None = None,

@@ -7,11 +7,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 Lengths = Tensor | Sequence[int] | int | None
+Targets = Tensor | Sequence[int] | Sequence[Sequence[int] | Tensor]
 Converter = Callable[[Any, str], Any]
 
 REDUCTIONS = ("none", "sum", "mean", "token_mean")
+_PADDING = -100
 
 
 def as_tensor(value: object, name: str) -> Tensor:
@@ -22,15 +25,40 @@ def as_tensor(value: object, name: str) -> Tensor:
     return value
 
 
+def _on_host(values: Any, name: str) -> Tensor:
+    try:
+        return torch.tensor(values, device="cpu")
+    except (TypeError, ValueError, RuntimeError, OverflowError) as error:
+        raise TypeError(
+            f"{name} must be a tensor or a sequence of 64-bit integers: {error}"
+        ) from error
+
+
 def as_lengths(lengths: Lengths, name: str) -> Tensor:
     if not isinstance(lengths, Tensor):
-        try:
-            lengths = torch.tensor(lengths, device="cpu")
-        except (TypeError, ValueError, RuntimeError, OverflowError) as error:
-            raise TypeError(
-                f"{name} must be a tensor or a sequence of 64-bit integers: {error}"
-            ) from error
+        lengths = _on_host(lengths, name)
     return lengths if as_tensor(lengths, name).dim() == 1 else lengths.reshape(-1)
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+
+
+def as_targets(targets: Any, name: str) -> Tensor:
+    """A list of rows becomes a tensor with negative padding."""
+    if isinstance(targets, Tensor):
+        return as_tensor(targets, name)
+    if not (isinstance(targets, (list, tuple)) and any(map(_is_row, targets))):
+        return _on_host(targets, name)
+    if not all(map(_is_row, targets)):
+        raise TypeError(f"{name} must list labels or rows of labels, but it mixes the two")
+    if all(
+        isinstance(row, Tensor) and row.dtype is torch.int64 and row.dim() == 1 for row in targets
+    ):
+        return pad_sequence(list(targets), batch_first=True, padding_value=_PADDING)
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in targets]
+    width = max(map(len, rows))
+    return _on_host([[*row, *[_PADDING] * (width - len(row))] for row in rows], name)
 
 
 def as_integer(value: int, name: str) -> int:
@@ -70,7 +98,11 @@ _BY_TYPE: dict[str, Converter] = {
     "float": as_number,
     "bool": _as_flag,
 }
-_BY_NAME: dict[str, Converter] = {"reduction": as_reduction}
+_BY_NAME: dict[str, Converter] = {
+    "reduction": as_reduction,
+    "targets": as_targets,
+    "classes": as_targets,
+}
 
 
 class Parameters:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .arguments import Lengths, as_reduction
+from .arguments import Lengths, Targets, as_reduction
 from .backward import Backward
 from .differentiable import Differentiable
 from .scores import Projection
@@ -52,7 +52,7 @@ class LossModule(nn.Module):
     def forward(
         self,
         log_probs: Tensor | Projection,
-        targets: Tensor,
+        targets: Targets,
         input_lengths: Lengths = None,
         target_lengths: Lengths = None,
     ) -> Tensor:

@@ -21,8 +21,7 @@ class PlacedLabels {
   PlacedLabels(Source& source, const GivenLabels& given) : source_(source), given_(given) {
     Backend& backend = source.backend;
     check_shapes();
-    most_frames =
-        longest(backend, given.input_lengths, "input_lengths", source.batch, source.frames);
+    most_frames = source.longest_input(given.input_lengths);
     labels.blank = given.blank;
     labels.wildcard = given.wildcard.value_or(0);
     if (given.wildcard && labels.wildcard < source.classes)
@@ -66,6 +65,10 @@ class PlacedLabels {
     check_integers(targets, name);
     if (targets.dims != 1 && targets.dims != 2)
       refuse("targets must be padded (B, S) or concatenated, not {}", targets.shape());
+    const Lengths& lengths = given_.target_lengths;
+    source_.refuse_other_layout(name, targets.dims == 2 ? targets.size[0]
+                                      : lengths         ? lengths->count
+                                                        : 1);
     is_concatenated_ =
         targets.dims == 1 && source_.is_batched && (source_.batch != 1 || given_.target_lengths);
     if (is_concatenated_ && !given_.target_lengths)

@@ -43,6 +43,22 @@ class Source {
     return Shape(is_batched, batch, sizes...);
   }
 
+  // For an argument that is for `count` sequences, where the other layout would have that many.
+  void refuse_other_layout(const char* name, int64_t count) const {
+    if (!is_batched || count == batch || count != frames) return;
+    const char* layouts[] = {"(T, B, V)", "(B, T, V)"};
+    refuse(
+        "{} is for a batch of {}, but log_probs {} is read as {}. If it is {}, pass batch_first={}",
+        name, count, values_.shape(), layouts[is_batch_first], layouts[!is_batch_first],
+        !is_batch_first);
+  }
+
+  // Checks the lengths, and returns a bound on them.
+  int64_t longest_input(const Lengths& lengths) const {
+    if (lengths) refuse_other_layout("input_lengths", lengths->count);
+    return longest(backend, lengths, "input_lengths", batch, frames);
+  }
+
   // A Projection makes no logits for padded frames, once it has been given checked lengths.
   void skip_padding(const Lengths& lengths) const {
     if (lengths && is_projected()) chunks_.attr("skip_padding")(lengths->object);

@@ -50,7 +50,10 @@ class Target {
     } else if (bad < 0 || bad >= classes) {
       fault("%s: sequence %lld has label %lld, outside [0, %lld)", name, b_, bad, classes);
     } else {
-      fault("%s: sequence %lld has the blank, %lld, at position %lld", name, b_, bad, first_bad);
+      fault(
+          "%s: sequence %lld has the blank, %lld, at position %lld. If that is padding, pass "
+          "target_lengths or pad with -100",
+          name, b_, bad, first_bad);
     }
   }
 

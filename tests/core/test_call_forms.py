@@ -177,3 +177,24 @@ def test_arguments_are_left_unchanged(name, device):
     problem = ragged_problem().to(device)
     run(name, problem, from_logits=True)
     assert_identical(problem.tensors().values(), ragged_problem().tensors().values())
+
+
+LISTED = {
+    "lists": lambda rows: [row.tolist() for row in rows],
+    "tuples": lambda rows: tuple(tuple(row.tolist()) for row in rows),
+    "tensors": list,
+    "narrow tensors": lambda rows: [row.to(torch.uint8) for row in rows],
+    "arrays": lambda rows: [row.cpu().numpy() for row in rows],
+}
+
+
+@pytest.mark.parametrize("form", LISTED)
+@pytest.mark.parametrize("name", ["coco_loss", "ctc_align"])
+def test_targets_may_be_lists(name, form, device):
+    problem = problem_with_lengths([9, 8, 7], [2, 0, 4]).to(device)
+    rows = [row[:length] for row, length in zip(problem.targets, [2, 0, 4], strict=True)]
+    function = getattr(coco_loss, name)
+    expected = function(*problem.arguments())
+    assert_close(function(problem.scores, LISTED[form](rows), problem.input_lengths), expected)
+    flat = LISTED[form]([torch.cat(rows)])[0]
+    assert_close(function(problem.scores, flat, *problem.arguments()[2:]), expected)

@@ -47,9 +47,29 @@ def test_label_out_of_range(name, label, problem):
 def test_blank_in_a_target(name, problem):
     problem.targets[4, 1] = 0
     if name in WITH_BLANK:
-        assert_refused(["targets", 4, "blank"], run, name, problem)
+        assert_refused(["targets", 4, "blank", "target_lengths", -100], run, name, problem)
     else:
         assert run(name, problem)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize(
+    ("function", "batch", "arguments"),
+    [
+        (coco_loss.ctc_align, 1, [[1, 2]]),
+        (coco_loss.ctc_loss, 1, [[[1, 2]]]),
+        (coco_loss.ctc_loss, 1, [[1, 2], 9, 2]),
+        (coco_loss.oaxe_loss, 2, [[1, 2, 3], [9, 9], [2, 1]]),
+        (coco_loss.gather_log_probs, 2, [[[1], [2]]]),
+        (coco_loss.ctc_greedy_decode, 2, [[9, 7]]),
+        (coco_loss.ctc_beam_decode, 2, [[9, 7]]),
+    ],
+)
+def test_the_wrong_layout_is_named(function, batch, arguments, batch_first):
+    scores = torch.zeros((9, batch, 5) if batch_first else (batch, 9, 5))
+    advice = [f"pass batch_first={not batch_first}"]
+    assert_refused(advice, function, scores, *arguments, batch_first=batch_first)
+    function(scores, *arguments, batch_first=not batch_first)
 
 
 def test_label_after_padding(problem):
@@ -92,7 +112,11 @@ MALFORMED = {
     "float targets": ("targets", lambda p: p.but(targets=p.targets.float())),
     "bool targets": ("targets", lambda p: p.but(targets=p.targets > 0)),
     "3-D targets": ("targets", lambda p: p.but(targets=p.targets[..., None])),
-    "list targets": ("targets", lambda p: p.but(targets=p.targets.tolist())),
+    "words": ("targets", lambda p: p.but(targets=[["a", "cat"]] * 6)),
+    "listed floats": ("targets", lambda p: p.but(targets=[[1.5], [2, 3]] * 3)),
+    "float rows": ("targets", lambda p: p.but(targets=list(p.targets.float()))),
+    "rows and labels": ("targets", lambda p: p.but(targets=[[1], 2] * 3)),
+    "no targets": ("targets", lambda p: p.but(targets=None)),
     "too few rows": ("targets", lambda p: p.but(targets=p.targets[1:])),
     "too few labels": ("targets", lambda p: p.but(targets=p.concatenated().targets[1:])),
     "too many labels": ("targets", lambda p: p.but(targets=p.concatenated().targets.repeat(2))),

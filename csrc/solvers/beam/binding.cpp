@@ -17,7 +17,7 @@ class HostCandidates {
   HostCandidates(Source& source, const Tensor& values, const Lengths& input_lengths,
                  LikelyClasses job) {
     Backend& backend = source.backend;
-    if (input_lengths) check_one_each(*input_lengths, "input_lengths", source.batch);
+    source.longest_input(input_lengths);
     const Lengths on_host = input_lengths ? Lengths({input_lengths->on_host()}) : Lengths();
     std::vector<int64_t> lengths(source.batch);
     for (int64_t b = 0; b < source.batch; ++b)

@@ -34,7 +34,7 @@ py::object dag_decode(const Tensor& values, const py::object& chunks, bool batch
                       bool is_viterbi, double length_penalty) {
   Source source(values, chunks, batch_first);
   Backend& backend = source.backend;
-  longest(backend, input_lengths, "input_lengths", source.batch, source.frames);
+  source.longest_input(input_lengths);
   source.skip_padding(input_lengths);
   DagDecode job{};
   job.links = place_links(source, links);

@@ -12,7 +12,7 @@ py::object ctc_greedy_decode(const Tensor& values, const py::object& chunks, boo
   Backend& backend = source.backend;
   check_blank(blank, source.classes);
   moderate(blank_penalty, "blank_penalty");
-  longest(backend, input_lengths, "input_lengths", source.batch, source.frames);
+  source.longest_input(input_lengths);
   source.skip_padding(input_lengths);
   const Array lengths = backend.place(input_lengths);
   const Output tokens = backend.empty(source.shape(source.frames), Dtype::i64);

@@ -16,6 +16,7 @@ from .gathering import gather_log_probs
 from .glancing import glance_mask
 from .huggingface import huggingface_ctc_loss
 from .ngram import NgramModel
+from .nmla import NMLALoss, nmla_loss
 from .oaxe import (
     ModifiedOAXELoss,
     OAXELoss,
@@ -36,6 +37,7 @@ __all__ = [
     "DetrMatcher",
     "Hypotheses",
     "ModifiedOAXELoss",
+    "NMLALoss",
     "NgramModel",
     "OAXELoss",
     "Projection",
@@ -58,6 +60,7 @@ __all__ = [
     "linear_assignment",
     "modified_oaxe_align",
     "modified_oaxe_loss",
+    "nmla_loss",
     "oaxe_align",
     "oaxe_loss",
     "reference",

@@ -1,6 +1,9 @@
 """A Projection's logits, made one chunk at a time for csrc/python/source.h.
 
 The frames are packed into rows, sequence after sequence, and a chunk is a run of rows.
+
+A pass that needs neighbouring frames finds them in the rows around its chunk. They are copied from
+the chunks beside it, since another product could round them differently.
 """
 
 import bisect
@@ -77,6 +80,7 @@ class ChunkedLogits:
         self.outline = self._weight.new_empty(()).expand(*hidden.shape[:-1], len(weight))
         self._starts = [b * self._frames for b in range(len(self._hidden) + 1)]
         self._skips_padding = False
+        self._margin = 0  # the rows that the buffer has before a chunk; it has twice as many after
         budget = CHUNK_BYTES * (1 if hidden.is_cpu else _GPU_CHUNK_FACTOR)
         # With fewer rows than half the hidden size, the time goes into reading the weight.
         self._capacity = max(
@@ -96,6 +100,9 @@ class ChunkedLogits:
             lengths = input_lengths.reshape(-1).long().clamp(0, self._frames).tolist()
             self._starts, self._skips_padding = [0, *itertools.accumulate(lengths)], True
 
+    def keep_neighbours(self) -> None:
+        self._margin = 1
+
     @cached_property
     def _device_starts(self) -> Tensor:
         device = self._hidden.device
@@ -110,10 +117,17 @@ class ChunkedLogits:
         sequences = torch.searchsorted(self._device_starts, rows, right=True) - 1
         return sequences, rows - self._device_starts[sequences]
 
+    def _new_buffer(self, spare_rows: int) -> Tensor:
+        rows = min(self._capacity, self._starts[-1]) + spare_rows
+        return memory.empty_like(self._weight.new_empty(()).expand(rows, len(self._weight)))
+
     @cached_property
     def _buffer(self) -> Tensor:
-        rows = min(self._capacity, self._starts[-1])
-        return memory.empty_like(self._weight.new_empty(()).expand(rows, len(self._weight)))
+        return self._new_buffer(3 * self._margin)
+
+    @cached_property
+    def _gradient_buffer(self) -> Tensor:
+        return self._new_buffer(1) if self._margin else self._buffer
 
     def groups(self) -> list[Span]:
         """Runs of whole sequences that fit one chunk, or single sequences that need several."""
@@ -132,33 +146,56 @@ class ChunkedLogits:
     def _frames_in(self, rows: Span) -> tuple[Tensor, ...]:
         return tuple(index[slice(*rows)] for index in self._sequence_and_frame)
 
-    def _project(self, rows: Span) -> tuple[Chunk, Tensor]:
-        """The chunk of `rows`, and their hidden states."""
-        logits = self._buffer[: rows[1] - rows[0]]
-        if self._held is None or self._held[0] != rows:
-            hidden = self._hidden[self._frames_in(rows)].to(logits.dtype)
-            if self._bias is None:
-                torch.mm(hidden, self._weight.T, out=logits)
-            else:
-                torch.addmm(self._bias, hidden, self._weight.T, out=logits)
-            self._held = rows, hidden
+    def _hidden_of(self, rows: Span) -> Tensor:
+        if self._held is not None and self._held[0] == rows:
+            return self._held[1]
+        return self._hidden[self._frames_in(rows)].to(self._weight.dtype)
+
+    def _project(self, rows: Span) -> None:
+        if self._held is not None and self._held[0] == rows:
+            return
+        hidden = self._hidden_of(rows)
+        logits = self._buffer[self._margin : self._margin + len(hidden)]
+        if self._bias is None:
+            torch.mm(hidden, self._weight.T, out=logits)
+        else:
+            torch.addmm(self._bias, hidden, self._weight.T, out=logits)
+        self._held = rows, hidden
+
+    def _chunk(self, rows: Span, place: int) -> Chunk:
+        """`place` is where in the buffer these rows start."""
         first = bisect.bisect_right(self._starts, rows[0]) - 1
         sequences = first, bisect.bisect_left(self._starts, rows[1])
-        return (logits, self._device_starts, sequences, rows), self._held[1]
+        return self._buffer[place : place + rows[1] - rows[0]], self._device_starts, sequences, rows
 
     def read(self, first: int, end: int) -> Iterator[Chunk]:
         """The chunks of these sequences."""
         for rows in self._rows_of(first, end):
-            yield self._project(rows)[0]
+            if self._margin and rows[0] > self._starts[first]:
+                self._buffer[0] = self._buffer[self._capacity]
+            self._project(rows)
+            yield self._chunk(rows, self._margin)
 
-    def write(self, first: int, end: int) -> Iterator[Chunk]:
-        """The same, last first. The caller overwrites each chunk with its gradient."""
+    def _read_backwards(self, first: int, end: int) -> Iterator[Chunk]:
+        """A chunk's first row needs a neighbour that is not made yet, so it is passed on."""
+        for begin, stop in reversed(self._rows_of(first, end)):
+            passed_on = self._margin if begin > self._starts[first] else 0
+            taken_over = self._margin if stop < self._starts[end] else 0
+            if taken_over:
+                self._buffer[-2:] = self._buffer[1:3].clone()
+            self._project((begin, stop))
+            if begin + passed_on < stop + taken_over:
+                yield self._chunk((begin + passed_on, stop + taken_over), self._margin + passed_on)
+
+    def write(self, first: int, end: int) -> Iterator[tuple[Chunk, Tensor]]:
+        """The same, last first, each with where the caller writes its gradient. Unless neighbours
+        are kept, that is over the logits."""
         assert self.gradients is not None
         hidden_gradient, weight_gradient, bias_gradient = self.gradients
-        for rows in reversed(self._rows_of(first, end)):
-            chunk, hidden = self._project(rows)
-            yield chunk
-            logit_gradient, self._held = chunk[0], None
+        for chunk in self._read_backwards(first, end):
+            rows, logit_gradient = chunk[3], self._gradient_buffer[: len(chunk[0])]
+            yield chunk, logit_gradient
+            hidden, self._held = self._hidden_of(rows), None
             if weight_gradient is not None:
                 # NaN in a padded frame would come through as 0 * NaN. In a live frame, it has made
                 # the logits' gradient NaN already.

@@ -15,6 +15,7 @@ from .decoding import ctc_greedy_decode, glance_counts
 from .gathering import gather_log_probs
 from .modified_oaxe import modified_oaxe_align, modified_oaxe_loss
 from .ngram import NgramModel
+from .nmla import nmla_loss
 from .oaxe import oaxe_align, oaxe_loss
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "linear_assignment",
     "modified_oaxe_align",
     "modified_oaxe_loss",
+    "nmla_loss",
     "oaxe_align",
     "oaxe_loss",
 ]

@@ -50,9 +50,10 @@ class Backward {
     table.state_bytes = state.count;
   }
 
+  template <class Pass = Scatter>
   py::object scatter(const Array& upstream, bool terms_are_apart) {
     return source_.write(source_.all(), [&](const Frames& scores, const Array& gradient) {
-      source_.backend.run(Scatter{table, scores, upstream, terms_are_apart, gradient});
+      source_.backend.run(Pass{Scatter{table, scores, upstream, terms_are_apart, gradient}});
     });
   }
 

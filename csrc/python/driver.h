@@ -71,7 +71,7 @@ class Driver {
   template <class Joint = void, class Finish, class... Solvers>
   void run(Reduction reduction, bool needs_weights, const Finish& finish, Term<Solvers>... terms) {
     Backend& backend = source_.backend;
-    Prepare prepare{table, placed_.labels, reduction, {}, token_counts};
+    Prepare prepare = preparation(reduction);
     ((prepare.weight[Solvers::kForm] = terms.weight), ...);
     (lend_input_weights(terms.solver), ...);
     const auto gather_and_solve = [&](Range sequences, bool finishes) {
@@ -84,13 +84,27 @@ class Driver {
       ((terms.weight != 0 ? backend.run(terms.solver) : void()), ...);
       if (finishes) finish();
     };
+    run_passes<Scatter>(prepare, gather_and_solve, finish);
+  }
+
+  // Its terms have no weight yet.
+  Prepare preparation(Reduction reduction) const {
+    return {table, placed_.labels, reduction, {}, token_counts};
+  }
+
+  // The frame of `run`, for a loss with passes of its own. gather_and_solve(sequences, finishes)
+  // has to call `finish` if it is told to.
+  template <class BackwardPass, class GatherAndSolve, class Finish>
+  void run_passes(const Prepare& prepare, const GatherAndSolve& gather_and_solve,
+                  const Finish& finish) {
+    Backend& backend = source_.backend;
     source_.in_one_go([&] {
       backend.run(prepare);
       if (const auto groups = source_.early_groups()) {
         for (const auto& [first, end] : *groups) {
           gather_and_solve({first, end}, false);
           source_.write({first, end}, [&](const Frames& scores, const Array& gradient) {
-            backend.run(Scatter{table, scores, {}, false, gradient});
+            backend.run(BackwardPass{Scatter{table, scores, {}, false, gradient}});
           });
         }
         finish();

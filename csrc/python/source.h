@@ -64,6 +64,11 @@ class Source {
     if (lengths && is_projected()) chunks_.attr("skip_padding")(lengths->object);
   }
 
+  // Every frame can then be read with its neighbours, and no gradient overwrites the scores.
+  void keep_neighbours() const {
+    if (is_projected()) chunks_.attr("keep_neighbours")();
+  }
+
   // Runs of sequences whose logits a Projection can hold at once, if it wants its gradients during
   // the forward pass.
   std::optional<std::vector<std::pair<int64_t, int64_t>>> early_groups() const {
@@ -80,15 +85,20 @@ class Source {
   // Calls visit(scores) for each part of these sequences' scores.
   template <class Visit>
   void read(Range sequences, const Visit& visit) {
-    if (is_projected()) return each_chunk("read", sequences, visit);
-    visit(Frames{by_sequence(values_), frames, classes, sequences, nullptr, {}});
+    if (!is_projected())
+      return visit(Frames{by_sequence(values_), frames, classes, sequences, nullptr, {}});
+    for (const py::handle chunk : chunks_.attr("read")(sequences.begin, sequences.end))
+      visit(frames_of(chunk));
   }
 
   // Calls visit(scores, gradient) likewise, and returns the gradient, or a Projection's three.
   template <class Visit>
   py::object write(Range sequences, const Visit& visit) {
     if (is_projected()) {
-      each_chunk("write", sequences, [&](const Frames& scores) { visit(scores, scores.values); });
+      for (const py::handle pair : chunks_.attr("write")(sequences.begin, sequences.end)) {
+        const auto [chunk, gradient] = pair.cast<std::pair<py::handle, Tensor>>();
+        visit(frames_of(chunk), gradient.array(3));
+      }
       return chunks_.attr("gradients");
     }
     const Tensor gradient = backend.empty_like(values_);
@@ -107,20 +117,15 @@ class Source {
     return array;
   }
 
-  template <class Visit>
-  void each_chunk(const char* method, Range sequences, const Visit& visit) {
+  Frames frames_of(py::handle chunk) const {
     using Span = std::pair<int64_t, int64_t>;
-    for (const py::handle chunk : chunks_.attr(method)(sequences.begin, sequences.end)) {
-      const auto [logits, starts, held, rows] =
-          chunk.cast<std::tuple<Tensor, Tensor, Span, Span>>();
-      const Frames scores{logits.array(3),
-                          frames,
-                          classes,
-                          {held.first, held.second},
-                          static_cast<const int64_t*>(starts.data),
-                          {rows.first, rows.second}};
-      visit(scores);
-    }
+    const auto [logits, starts, held, rows] = chunk.cast<std::tuple<Tensor, Tensor, Span, Span>>();
+    return {logits.array(3),
+            frames,
+            classes,
+            {held.first, held.second},
+            static_cast<const int64_t*>(starts.data),
+            {rows.first, rows.second}};
   }
 
   const Tensor& values_;

@@ -11,23 +11,10 @@ namespace {
 template <bool kLogits, bool kSmooth, bool kMayBeTop = true, class Storage, class Real>
 COCO_INLINE auto sum_block(const Storage* block, int64_t size, Real top, const Storage* upcoming) {
   using V = Vector<Real>;
-  constexpr int kStep = kLanes<Real>;
   FrameSums<V> sums;
-  const auto add = [&](int64_t first) {
-    __builtin_prefetch(upcoming + first);
-    sums.template add<kLogits, kSmooth, kMayBeTop>(load(block + first), splat<V>(top));
-  };
-  int64_t at = 0;
-  for (; at + kInterleaved * kStep <= size; at += kInterleaved * kStep) {
-#pragma GCC unroll 8
-    for (int next = 0; next < kInterleaved; ++next) add(at + next * kStep);
-  }
-  for (; at + kStep <= size; at += kStep) add(at);
-  if (at < size) {
-    const auto unseen = lane_numbers<Real>() >= static_cast<int>(at + kStep - size);
-    sums.template add<kLogits, kSmooth, kMayBeTop>(
-        unseen ? load(block + size - kStep) : splat<V>(-kInfinity), splat<V>(top));
-  }
+  read_block(block, size, upcoming, [&](int64_t, V scores) {
+    sums.template add<kLogits, kSmooth, kMayBeTop>(scores, splat<V>(top));
+  });
   return sums;
 }
 
@@ -40,8 +27,7 @@ COCO_INLINE FrameSums<double> sum_row(const Storage* row, int64_t width, const S
   for (int64_t begin = 0, size; begin < width; begin += size) {
     size = block_size(width - begin);
     const Storage* block = row + begin;
-    const Real block_top =
-        fold_block(block, size, Real(-kInfinity), [](V a, V b) { return larger(a, b); });
+    const Real block_top = top_of_block(block, size);
     if (begin > 0) frame.raise_top(top, block_top);
     top = larger(block_top, top);
     const Storage* upcoming = begin + size < width ? block + size : next_row;

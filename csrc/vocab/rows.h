@@ -225,4 +225,32 @@ COCO_INLINE auto fold_block(const Storage* block, int64_t size, RealOf<Storage> 
   return across_lanes(fold_lanes(block, size, start, combine), combine)[0];
 }
 
+template <class Storage>
+COCO_INLINE auto top_of_block(const Storage* block, int64_t size) {
+  return fold_block(block, size, -kInfinity, [](auto a, auto b) { return larger(a, b); });
+}
+
+// Calls visit(at, scores) for each vector of a block, and fetches as much of `upcoming`. The last
+// vector ends with the block, and has -inf for the scores that came before.
+template <class Storage, class Visit>
+COCO_INLINE void read_block(const Storage* block, int64_t size, const Storage* upcoming,
+                            Visit visit) {
+  using Real = RealOf<Storage>;
+  constexpr int kStep = kLanes<Real>;
+  const auto read = [&](int64_t first) {
+    __builtin_prefetch(upcoming + first);
+    visit(first, load(block + first));
+  };
+  int64_t at = 0;
+  for (; at + kInterleaved * kStep <= size; at += kInterleaved * kStep) {
+#pragma GCC unroll 8
+    for (int next = 0; next < kInterleaved; ++next) read(at + next * kStep);
+  }
+  for (; at + kStep <= size; at += kStep) read(at);
+  if (at < size) {
+    const auto unseen = lane_numbers<Real>() >= static_cast<int>(at + kStep - size);
+    visit(at, unseen ? load(block + size - kStep) : splat<Vector<Real>>(-kInfinity));
+  }
+}
+
 }  // namespace coco::COCO_TARGET

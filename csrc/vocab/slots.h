@@ -13,6 +13,13 @@ COCO_INLINE int64_t label_choices(const Table& table, const Labels& labels) {
   return table.classes + (labels.wildcard > 0);
 }
 
+// At most half of a hash table's cells are used.
+COCO_INLINE int hash_bits(int64_t keys) {
+  int bits = 1;
+  while ((int64_t{1} << bits) < 2 * keys) ++bits;
+  return bits;
+}
+
 // A hash table from class to slot.
 class SlotNumbering {
  public:
@@ -88,13 +95,6 @@ class SlotNumbering {
 
  private:
   static constexpr int32_t kEmpty = -1;
-
-  // At most half of the cells are used.
-  static COCO_INLINE int hash_bits(int64_t keys) {
-    int bits = 1;
-    while ((int64_t{1} << bits) < 2 * keys) ++bits;
-    return bits;
-  }
 
   // The whole team makes every round, so that `visit` can work across it.
   template <class Team, class Real, class Visit>

@@ -26,6 +26,7 @@ SHAPES = [
     ((600, 20), (600, 20), MATCHING),
     ((600, 20), (8000, 20), MATCHING),
     ((90, 70), (1000, 1000), ["ctc_align", "unmerged path", "axe_loss"]),
+    ((90, 70), (2000, 70), ["nmla"]),
     ((90, 70), (5000, 5000), ["ctc_align", "unmerged path"]),
     ((90, 70), (90, 60000), ["axe_loss"]),
     ((4200, 5), (4200, 5), ["coco_loss", "unmerged loss"]),
@@ -53,6 +54,12 @@ def on_sliced_classes(dtype, device):
     return results
 
 
+def on_tiles(classes, dtype, device):
+    """Only rows of whole packets are read as such."""
+    problem = ragged_problem(6, 2, classes, 3, dtype=dtype).to(device)
+    return run("nmla_loss", problem, ctc_weight=0.5, from_logits=True)
+
+
 def on_beam_search(dtype, device, frames=6):
     scores = ragged_problem(6, 1, 303, 3, dtype=dtype).scores.to(device)
     return coco_loss.ctc_beam_decode(scores, [frames], beam=4, from_logits=True)
@@ -71,6 +78,11 @@ CASES = {
         for dtype in (torch.float32, torch.float64)
     },
     **{f"sliced {dtype}": partial(on_sliced_classes, dtype) for dtype in FLOAT_DTYPES},
+    **{
+        f"tiles {classes} {dtype}": partial(on_tiles, classes, dtype)
+        for classes in (520, 521)
+        for dtype in FLOAT_DTYPES
+    },
     **{f"beam {dtype}": partial(on_beam_search, dtype) for dtype in FLOAT_DTYPES},
     **{f"ties {frames}": partial(on_ties, frames) for frames in (40, 128, 300, 600)},
 }

@@ -76,6 +76,7 @@ KERNEL_WORKLOADS = {
     "spans": from_logits("ctc_token_spans"),
     "unmerged loss": partial(without_merging, "ctc_loss"),
     "unmerged path": partial(without_merging, "ctc_align"),
+    "nmla": partial(run, "nmla_loss", reduction="token_mean", ctc_weight=0.1, from_logits=True),
     "gathering": gathering,
     "decoding": decoding,
     "glancing": glancing,

@@ -41,7 +41,16 @@ struct Gpu {
 };
 extern Gpu gpu;
 
-enum class Meeting { barrier, warp_barrier, shuffle, shuffle_xor, shuffle_up, ballot, minimum };
+enum class Meeting {
+  barrier,
+  warp_barrier,
+  shuffle,
+  shuffle_xor,
+  shuffle_up,
+  shuffle_down,
+  ballot,
+  minimum
+};
 
 // Blocks until the whole warp has come to the same meeting, or for a barrier `operand` threads.
 uint64_t meet(Meeting meeting, unsigned mask, uint64_t value, int operand);
@@ -67,6 +76,10 @@ Word __shfl_xor_sync(unsigned mask, Word value, int distance) {
 template <class Word>
 Word __shfl_up_sync(unsigned mask, Word value, int distance) {
   return shim::meet(shim::Meeting::shuffle_up, mask, value, distance);
+}
+template <class Word>
+Word __shfl_down_sync(unsigned mask, Word value, int distance) {
+  return shim::meet(shim::Meeting::shuffle_down, mask, value, distance);
 }
 inline unsigned __ballot_sync(unsigned mask, bool vote) {
   return shim::meet(shim::Meeting::ballot, mask, vote, 0);

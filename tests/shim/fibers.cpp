@@ -117,6 +117,9 @@ void exchange(Fiber* lanes) {
       case Meeting::shuffle_up:
         lanes[lane].result = lanes[lane < operand ? lane : lane - operand].value;
         break;
+      case Meeting::shuffle_down:
+        lanes[lane].result = lanes[lane + operand < kWarp ? lane + operand : lane].value;
+        break;
       case Meeting::ballot: lanes[lane].result = ballot; break;
       default: lanes[lane].result = minimum;
     }

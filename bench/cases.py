@@ -78,6 +78,8 @@ JOBS = {
     "ctc-unmerged": Job(("random",)),
     "oaxe-min-prob": Job(("peaked",), _FEW_WORKLOADS),
     "oaxe-mask": Job(("random",), _FEW_WORKLOADS),
+    "nmla": Job(("random",)),
+    "nmla-ctc": Job(("random",), ("tiny", "nat")),
     "gather": Job(("random",)),
     "ctc-align": Job(("peaked",), is_loss=False),
     "oaxe-align": Job(("untrained",), is_loss=False),

@@ -12,12 +12,14 @@ from bench.jobs import (
     fixed_cost,
     gather,
     losses,
+    nmla,
     projection,
 )
 
 BUILDERS = {
     **dict.fromkeys(losses.LOSSES, losses.contest),
     **dict.fromkeys(alignment.ALIGNERS, alignment.contest),
+    **dict.fromkeys(nmla.CTC_WEIGHTS, nmla.contest),
     "gather": gather.contest,
     "greedy-decode": decoding.greedy_contest,
     "glance-mask": decoding.glance_contest,

@@ -2,7 +2,8 @@
 
 Needs `pip install transformers kaldingram rapidfuzz` and the programs espeak-ng and sox. Downloads
 the model. One sentence is spoken a word at a time, so that the words' true times are known. Then
-sentences of a text are spoken, and decoded with a word model of the rest of that text.
+sentences of a text are spoken, and decoded with a word model of the rest of that text. All are also
+aligned with a stretch of their words left out, and with a wildcard in its place.
 """
 
 import argparse
@@ -10,6 +11,8 @@ import re
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -20,7 +23,6 @@ from torch import Tensor
 
 from coco_loss import (
     NgramModel,
-    Spans,
     ctc_beam_decode,
     ctc_greedy_decode,
     ctc_loss,
@@ -39,6 +41,8 @@ SENTENCE = "she sells fresh bread and green apples at the little market every mo
 PAUSE_SAMPLES = 1_600
 TOLERANCE = 1e-3
 HELD_OUT = 20
+GAP = "*"
+MOVED_MS = 100
 
 Span = tuple[float, float]
 
@@ -88,10 +92,19 @@ def compare_losses(model: Any, output: Any, labels: Tensor) -> bool:
     return max(weight_error, relative_error((loss,), (output.loss,))) < TOLERANCE
 
 
-def word_spans(spans: Spans, is_letter: Tensor, seconds: float) -> list[Span]:
-    """From each word's first letter to the end of its last; a frame lasts `seconds`."""
+def align_words(model: Any, tokenizer: Any, logits: Tensor, words: list[str]) -> list[Span]:
+    """From each word's first letter to the end of its last. GAP stands for any speech."""
+    wildcard, delimiter = model.config.vocab_size, tokenizer.word_delimiter_token
+    classes = tokenizer.get_vocab() | {GAP: wildcard}
+    text = delimiter.join(words).upper()
+    tokens = torch.tensor([classes[letter] for letter in text])
+    spans = ctc_token_spans(
+        logits, tokens, blank=model.config.pad_token_id, wildcard=wildcard, from_logits=True
+    )
+    is_letter = torch.tensor([letter not in (delimiter, GAP) for letter in text])
     edges = F.pad(is_letter.int(), (1, 1)).diff()
     starts, ends = spans.start[edges[:-1] == 1], spans.end[edges[1:] == -1]
+    seconds = model.config.inputs_to_logits_ratio / SAMPLE_RATE
     return list(zip((starts * seconds).tolist(), (ends * seconds).tolist(), strict=True))
 
 
@@ -107,6 +120,25 @@ def compare_times(words: list[str], aligned: list[Span], spoken: list[Span]) -> 
     return bool(inside.all())
 
 
+def compare_gaps(
+    align: Callable[[Tensor, list[str]], list[Span]], heard: list[Tensor], texts: list[list[str]]
+) -> None:
+    """Leaves out each stretch of a third of the words in turn, and sees how far the others move."""
+    for name, filler in (("nothing", []), ("a wildcard", [GAP])):
+        moves = []
+        for logits, words in zip(heard, texts, strict=True):
+            whole, missing = align(logits, words), len(words) // 3
+            for first in range(len(words) - missing + 1):
+                found = align(logits, words[:first] + filler + words[first + missing :])
+                kept = whole[:first] + whole[first + missing :]
+                moves.append((torch.tensor(found) - torch.tensor(kept)).abs().amax(1))
+        moved = (1000 * torch.cat(moves)).round()
+        print(
+            f"  With {name} in their place, {(moved > MOVED_MS).sum()} of {len(moved)} words move by "
+            f"over {MOVED_MS} ms: {moved.mean():.0f} ms on average, {moved.max():.0f} ms at most"
+        )
+
+
 def split_text(text: str) -> tuple[list[str], list[str]]:
     """Some sentences to speak, and the others to learn from."""
     sentences = list(dict.fromkeys(map(as_transcript, re.split(r"[.!?]\s|\n\s*\n", text))))
@@ -118,20 +150,22 @@ def split_text(text: str) -> tuple[list[str], list[str]]:
 
 
 @torch.no_grad()
-def compare_decoders(model: Any, processor: Any, spoken: list[str], written: list[str]) -> None:
-    tokenizer, blank = processor.tokenizer, model.config.pad_token_id
+def hear(model: Any, processor: Any, text: str) -> Tensor:
+    """The (T, V) logits of one sentence. Padding it in a batch would change what the model hears."""
+    inputs = processor(speak(text).numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt")
+    return model(**inputs).logits[0]
+
+
+def compare_decoders(
+    model: Any, tokenizer: Any, heard: list[Tensor], spoken: list[str], written: list[str]
+) -> None:
+    blank = model.config.pad_token_id
     vocabulary = tokenizer.convert_ids_to_tokens(list(range(model.config.vocab_size)))
     with tempfile.TemporaryDirectory() as folder:
         path = write_ngram_model(Path(folder, "words.arpa"), written, order=3)
         lm = NgramModel(path, vocabulary, tokenizer.word_delimiter_token, unknown_score=-10)
 
-    # One at a time, since padding changes what this model hears.
-    heard = [
-        model(**processor(speak(text).numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt"))
-        for text in spoken
-    ]
-    logits = torch.nn.utils.rnn.pad_sequence([output.logits[0] for output in heard])
-    frames = [output.logits.shape[1] for output in heard]
+    logits, frames = torch.nn.utils.rnn.pad_sequence(heard), list(map(len, heard))
     found = ctc_beam_decode(logits, frames, blank, beam=100, lm=lm, lm_weight=1, from_logits=True)
     decoded = {
         "greedy": ctc_greedy_decode(logits, frames, blank),
@@ -180,12 +214,15 @@ def main() -> int:
     print("Heard:", tokenizer.decode(tokens[0, : lengths[0]], group_tokens=False))
     losses_agree = compare_losses(model, output, labels)
 
-    spans = ctc_token_spans(output.logits[0], labels[0], blank=blank, from_logits=True)
-    seconds = model.config.inputs_to_logits_ratio / SAMPLE_RATE
-    delimiter = tokenizer.word_delimiter_token_id
-    aligned = word_spans(spans, labels[0] != delimiter, seconds)
-    times_agree = compare_times(words, aligned, spoken)
-    compare_decoders(model, processor, held_out, written)
+    align = partial(align_words, model, tokenizer)
+    times_agree = compare_times(words, align(output.logits[0], words), spoken)
+    print("When a third of the words are left out of the transcript:")
+    compare_gaps(align, [output.logits[0]], [words])
+
+    heard = [hear(model, processor, text) for text in held_out]
+    compare_decoders(model, tokenizer, heard, held_out, written)
+    print("When a third of their words are left out:")
+    compare_gaps(align, heard, [text.split() for text in held_out])
     return 0 if losses_agree and times_agree else 1
 
 

@@ -56,10 +56,10 @@ def unmerged_table_loss(table: Tensor, input_lengths: Tensor, target_lengths: Te
     with torch.no_grad():
         blanks = table[..., :1].where(is_frame, 0)
         tokens = table[..., 1:].where(is_frame & within(ends, width - 1, table.device), -inf)
-        swept = blanks, tokens, torch.zeros_like(ends)
+        swept = [blanks, tokens, torch.zeros_like(ends)]
         if table.requires_grad:
             mirrored = blanks.flip(0), tokens.flip(0, 2), width - 1 - ends
-            swept = tuple(map(torch.cat, zip(swept, mirrored, strict=True), (1, 1, 0)))
+            swept = list(map(torch.cat, zip(swept, mirrored, strict=True), (1, 1, 0)))
         states = _sweep_without_merging(*swept)
         total = states[-1, :batch].gather(1, ends[:, None])
         if not table.requires_grad:

@@ -1,5 +1,7 @@
 """Connectionist temporal classification, and forced alignment."""
 
+from typing import Any
+
 from torch import Tensor
 
 from ._core.arguments import Lengths, Targets
@@ -30,7 +32,31 @@ def ctc_loss(
 ) -> Tensor:
     """Connectionist temporal classification, as `torch.nn.functional.ctc_loss`.
 
-    With `from_logits=True`, pass raw logits: the log-softmax is fused in, which is much faster.
+    Args:
+        log_probs: (T, B, V), (B, T, V) with `batch_first`, (T, V), or a `Projection`.
+        targets: Padded (B, S), or concatenated.
+        input_lengths: B frame counts. None means all T.
+        target_lengths: B token counts. None means each row up to its negative padding.
+        blank: The blank's class.
+        reduction: "none", "sum", "mean" (of each loss over its token count) or "token_mean".
+        zero_infinity: A target that does not fit its frames costs 0 instead of inf.
+        merge_repeats: If False, a path spells the target once its blanks are dropped. Each token
+            then takes one frame, and T >= S is enough.
+        wildcard: An integer of V or more that may stand in targets, for frames of unknown content.
+            It has probability 1 on every frame, so the loss can be negative.
+        from_logits: Pass raw logits: the log-softmax is fused in, which is much faster.
+        label_smoothing: The weight of each frame's mean of -log p over the V classes.
+
+    Returns:
+        A scalar, or (B,) without a reduction.
+
+    Example:
+        >>> import torch
+        >>> logits, twice = torch.zeros(2, 3), torch.tensor([1, 1])
+        >>> ctc_loss(logits, twice, from_logits=True)  # no room for a blank in between
+        tensor(inf)
+        >>> ctc_loss(logits, twice, merge_repeats=False, from_logits=True)
+        tensor(1.0986)
     """
     return _ctc_loss(
         log_probs,
@@ -60,7 +86,20 @@ def ctc_align(
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Alignment:
-    """The most probable CTC path through each target: forced alignment."""
+    """The most probable CTC path through each target: forced alignment.
+
+    The arguments are those of `ctc_loss`.
+
+    Returns:
+        Each frame's label and its position in the target, both (B, T), and the paths' scores, (B,).
+        A wildcard's frames have its value as their label.
+
+    Example:
+        >>> import torch
+        >>> log_probs = torch.eye(4)[[1, 3, 0, 3, 2]].log()
+        >>> ctc_align(log_probs, torch.tensor([1, 4, 2]), wildcard=4).labels
+        tensor([1, 4, 4, 4, 2])
+    """
     return Alignment(
         *_ctc_align(
             log_probs,
@@ -88,7 +127,19 @@ def ctc_token_spans(
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Spans:
-    """Each target token's frames on the path of `ctc_align`, and its mean probability there."""
+    """Each target token's frames on the path of `ctc_align`, and its mean probability there.
+
+    The arguments are those of `ctc_loss`.
+
+    Returns:
+        Each token's first frame, the frame after its last, and that probability, all (B, S).
+
+    Example:
+        >>> import torch
+        >>> log_probs = torch.eye(4)[[1, 3, 0, 3, 2]].log()
+        >>> ctc_token_spans(log_probs, torch.tensor([1, 4, 2]), wildcard=4)[:2]
+        (tensor([0, 1, 4]), tensor([1, 4, 5]))
+    """
     return Spans(
         *_ctc_token_spans(
             log_probs,
@@ -131,3 +182,9 @@ class CTCLoss(LossModule):
             from_logits=from_logits,
             label_smoothing=label_smoothing,
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A module that an earlier release pickled lacks the newer options."""
+        newer = {"merge_repeats": True, "wildcard": None}
+        names = tuple(dict.fromkeys([*state["_option_names"], *newer]))
+        super().__setstate__(newer | state | {"_option_names": names})

@@ -38,6 +38,12 @@ def ctc_greedy_decode(
     Returns the tokens, (B, T) and padded with -1, and their lengths, (B,). `blank_penalty` is
     taken off the blank's score first, so more of it gives longer output. Logits decode alike, so
     `from_logits` changes nothing; it is here so that one set of options can serve every call.
+    With `merge_repeats=False` only the blanks are dropped.
+
+    Example:
+        >>> import torch
+        >>> ctc_greedy_decode(torch.eye(3)[[1, 1, 0, 2]], merge_repeats=False)
+        (tensor([ 1,  1,  2, -1]), tensor(3))
     """
     tokens, lengths = _ctc_greedy_decode(
         log_probs, batch_first, input_lengths, blank, blank_penalty, merge_repeats

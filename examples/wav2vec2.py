@@ -134,8 +134,8 @@ def compare_gaps(
                 moves.append((torch.tensor(found) - torch.tensor(kept)).abs().amax(1))
         moved = (1000 * torch.cat(moves)).round()
         print(
-            f"  With {name} in their place, {(moved > MOVED_MS).sum()} of {len(moved)} words move by "
-            f"over {MOVED_MS} ms: {moved.mean():.0f} ms on average, {moved.max():.0f} ms at most"
+            f"  With {name} in their place, {(moved > MOVED_MS).sum()} of {len(moved)} words "
+            f"move by over {MOVED_MS} ms; mean {moved.mean():.0f} ms, most {moved.max():.0f} ms"
         )
 
 
@@ -151,7 +151,7 @@ def split_text(text: str) -> tuple[list[str], list[str]]:
 
 @torch.no_grad()
 def hear(model: Any, processor: Any, text: str) -> Tensor:
-    """The (T, V) logits of one sentence. Padding it in a batch would change what the model hears."""
+    """The (T, V) logits of one sentence. Padding in a batch would change them."""
     inputs = processor(speak(text).numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt")
     return model(**inputs).logits[0]
 

@@ -7,7 +7,14 @@ import torch
 
 import coco_loss
 from tests.helpers.checks import assert_close, evaluate
-from tests.helpers.problems import CALLS, Problem, per_sequence, ragged_problem, with_projection
+from tests.helpers.problems import (
+    CALLS,
+    Problem,
+    per_sequence,
+    ragged_problem,
+    with_projection,
+    with_wildcards,
+)
 
 # Tracing does not depend on the SIMD target, so these tests run once for each kind of device.
 pytestmark = pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -46,6 +53,21 @@ def test_one_graph_serves_all_shapes_and_lengths(name, where):
 def test_projection(reduction, where):
     problems = [with_projection(problem).to(where) for problem in problems_of_many_shapes("cpu")]
     check_compiled(coco_loss.CoCOLoss(reduction=reduction, label_smoothing=0.1), problems)
+
+
+@pytest.mark.parametrize("name", ["ctc_loss", "ctc_align", "ctc_token_spans"])
+def test_ctc_options(name, where):
+    problems = [with_wildcards(problem, 99).to(where) for problem in problems_of_many_shapes("cpu")]
+    options = per_sequence(name, merge_repeats=False, wildcard=99, from_logits=True)
+    check_compiled(partial(getattr(coco_loss, name), **options), problems)
+
+
+def test_a_wildcard_that_follows_the_number_of_classes(where):
+    def loss(scores, *rest):
+        return coco_loss.ctc_loss(scores, *rest, wildcard=scores.shape[-1], from_logits=True)
+
+    problems = [with_wildcards(p, p.scores.shape[-1]) for p in problems_of_many_shapes("cpu")]
+    check_compiled(loss, [problem.to(where) for problem in problems[:2]])  # each V compiles again
 
 
 def test_lengths_as_lists_or_left_out(where):

@@ -7,11 +7,11 @@ import torch
 
 import coco_loss
 from tests.helpers.checks import assert_close, assert_identical, evaluate, run
-from tests.helpers.problems import ragged_problem, with_projection
+from tests.helpers.problems import ragged_problem, with_projection, with_wildcards
 
 SHARED = {"reduction": "sum", "zero_infinity": True, "from_logits": True, "label_smoothing": 0.1}
 MODULES = {
-    "ctc_loss": (coco_loss.CTCLoss, {"blank": 2}),
+    "ctc_loss": (coco_loss.CTCLoss, {"blank": 2, "merge_repeats": False, "wildcard": 9}),
     "coco_loss": (coco_loss.CoCOLoss, {"blank": 2, "ctc_weight": 0.4}),
     "axe_loss": (coco_loss.AXELoss, {"blank": 2, "delta": 0.5}),
     "oaxe_loss": (coco_loss.OAXELoss, {"min_prob": 0.3}),
@@ -47,6 +47,21 @@ def test_ctc_module_takes_torchs_positional_arguments(arguments):
     assert_close(ours(*problem.arguments()), torchs(*problem.arguments()))
     for attribute in ("blank", "reduction", "zero_infinity"):
         assert getattr(ours, attribute) == getattr(torchs, attribute)
+
+
+def test_a_ctc_module_pickled_without_the_newer_options_gets_them():
+    old = coco_loss.CTCLoss(reduction="sum")
+    del old.merge_repeats, old.wildcard
+    old._option_names = tuple(name for name in old._option_names if hasattr(old, name))
+    module, problem = pickle.loads(pickle.dumps(old)), ragged_problem()
+    assert_identical(evaluate(module, problem), run("ctc_loss", problem, reduction="sum"))
+    assert module.merge_repeats is True and module.wildcard is None
+    options = {"merge_repeats": False, "wildcard": 7}
+    vars(module).update(options)
+    problem = with_wildcards(problem, 7)
+    assert_identical(
+        evaluate(module, problem), run("ctc_loss", problem, reduction="sum", **options)
+    )
 
 
 def test_oaxe_module_takes_a_mask():

@@ -17,9 +17,13 @@ TEXT = "A tall table. Let's sell a bell! Tell a tall tale. A bell, a table. Sell
 recipe = partial(function_from, "decoding.md")
 
 
-def test_a_word_model_mends_a_misheard_word(tmp_path):
+@pytest.fixture
+def tokenizer(tmp_path):
     (tmp_path / "vocab.json").write_text(json.dumps({name: at for at, name in enumerate(CLASSES)}))
-    tokenizer = Wav2Vec2CTCTokenizer(tmp_path / "vocab.json")
+    return Wav2Vec2CTCTokenizer(tmp_path / "vocab.json")
+
+
+def test_a_word_model_mends_a_misheard_word(tokenizer, tmp_path):
     path = write_ngram_model(tmp_path / "words.arpa", map(as_transcript, re.split("[.!]", TEXT)), 3)
     lm = recipe("load_model")(path, tokenizer, len(CLASSES))
 
@@ -30,6 +34,20 @@ def test_a_word_model_mends_a_misheard_word(tmp_path):
     said = ["SELL A TABLE", "LET'S"]
     assert recipe("transcribe")(logits, [13, 6], tokenizer, lm) == said
     assert word_error_rate(recipe("transcribe")(logits, [13, 6], tokenizer, None), said) == 1 / 4
+
+
+def test_a_wildcard_keeps_the_words_around_a_gap_in_place(tokenizer):
+    labels = [0 if name == "_" else CLASSES.index(name) for name in "A|TAL_L|BEL_L|SET"]
+    logits = 9 * torch.eye(len(CLASSES))[labels]
+    logits[[-3, -2]] /= 3  # the last word is unclear, and "BELL" has a clear E
+
+    def times(transcript):
+        tokens = recipe("tokens_with_gaps")(transcript, tokenizer, len(CLASSES))
+        return [word[:2] for word in recipe("word_times")(logits, tokens, 0, CLASSES.index("|"), 1)]
+
+    assert times("A * SET") == [(0, 1), (2, 13), (14, 17)]
+    assert times("* BELL *")[1] == (8, 13)
+    assert times("A SET") != [(0, 1), (14, 17)]
 
 
 def test_word_times():

@@ -39,8 +39,7 @@ py::object nmla_loss(const Tensor& values, const py::object& chunks, bool needs_
   const Output loss =
       backend.empty(reduction == Reduction::none ? source.shape() : Shape(false, 0), source.real());
   const bool with_ctc = ctc_weight > 0;
-  const Output memory =
-      backend.empty(Shape(true, NmlaScratch(host::Arena(), table, with_ctc).bytes), Dtype::u8);
+  const Output memory = backend.scratch(NmlaScratch(host::Arena(), table, with_ctc).bytes);
   const NmlaScratch scratch(host::Arena(memory.data), table, with_ctc);
 
   const double share = reduction == Reduction::mean ? 1.0 / table.batch : 1;

@@ -78,9 +78,10 @@ COCO_KERNEL(OverlapGather) {
     using Reader = StretchReader<decltype(storage)>;
     Arena measure;
     Reader(measure, job);
-    for_each_stretch(
-        context, job.scores, measure.used(),
-        [&](int64_t b, Range frames, Arena& arena) { Reader(arena, job).read(b, frames); });
+    for_each_stretch(context, job.scores, 1, measure.used(),
+                     [&](int64_t b, Range frames, int64_t, Arena& arena) {
+                       Reader(arena, job).read(b, frames);
+                     });
   });
 }
 

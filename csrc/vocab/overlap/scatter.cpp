@@ -8,23 +8,56 @@
 namespace coco::COCO_TARGET {
 namespace {
 
+// Long rows are cut into tiles, so that three frames' probabilities stay in L1.
+class Tiling {
+ public:
+  explicit Tiling(int64_t classes) : count(divide_up(classes, kWidest)), classes_(classes) {}
+
+  Range operator[](int64_t tile) const { return {start(tile), start(tile + 1)}; }
+  int64_t widest() const { return count == 1 ? classes_ : kWidest + kMultiple; }
+
+  const int64_t count;
+
+ private:
+  static constexpr int64_t kWidest = 2048, kMultiple = 64;
+
+  int64_t start(int64_t tile) const {
+    return tile == count ? classes_ : classes_ * tile / count / kMultiple * kMultiple;
+  }
+
+  const int64_t classes_;
+};
+
+// The same job, as if these were all its classes.
+template <class Storage>
+Scatter narrowed(Scatter job, Range classes) {
+  job.scores.classes = classes.end - classes.begin;
+  for (Array* array : {&job.scores.values, &job.gradient})
+    array->data = static_cast<Storage*>(array->data) + classes.begin * array->stride[2];
+  return job;
+}
+
 template <class Storage, bool kStream>
 class StretchWriter {
   using Real = RealOf<Storage>;
   using V = Vector<Real>;
 
  public:
-  StretchWriter(Arena& arena, const Scatter& job)
-      : job_(job),
-        in_(arena, job.scores, job.scores.values),
-        out_(arena, job.scores, job.gradient),
-        width_(out_.width()),
-        by_class_(arena.take<Real>(kStream ? width_ : 0)) {
+  // `by_class` comes first, since it has to stay zero from one tile to the next.
+  StretchWriter(Arena& arena, const Scatter& job, const Tiling& tiling, Range classes)
+      : job_(narrowed<Storage>(job, classes)),
+        classes_(classes),
+        by_class_(arena.take<Real>(kStream ? tiling.widest() : 0)),
+        slots_(arena.take<Slot>(job.table.most_slots)),
+        in_(arena, job_.scores, job_.scores.values),
+        out_(arena, job_.scores, job_.gradient),
+        width_(out_.width()) {
     for (Real*& row : probabilities_) row = arena.take<Real>(width_);
   }
 
   void write(int64_t b, Range stretch) {
     const SequenceGradient<Real> gradient(job_, b);
+    find_slots(gradient.sequence);
     const int64_t read_end = smaller<int64_t>(stretch.end + 1, gradient.read_frames);
     // Calls use(probability_at), which gives frame t's probabilities and also keeps them.
     const auto reading = [&](int64_t t, auto use) {
@@ -58,13 +91,24 @@ class StretchWriter {
   }
 
  private:
+  struct Slot {
+    int32_t number, place;  // in the table, and in the tile
+  };
+
+  void find_slots(const Sequence<Real>& sequence) {
+    for (int slot = 0; slot < sequence.class_slots; ++slot) {
+      const int64_t at = class_in_range(sequence, slot, job_.table.classes);
+      slots_[slot_count_] = {slot, int32_t(at - classes_.begin)};
+      slot_count_ += at >= classes_.begin && at < classes_.end;
+    }
+  }
+
   template <class Next>
   COCO_INLINE void write_frame(const SequenceGradient<Real>& gradient, int64_t t, Storage* row,
                                Next next_at) const {
     const auto for_each_slot = [&](auto visit) {
-      for (int slot = 0; slot < gradient.sequence.class_slots; ++slot)
-        visit(class_in_range(gradient.sequence, slot, job_.table.classes),
-              gradient.of_slot(t, slot));
+      for (const Slot *slot = slots_, *end = slot + slot_count_; slot < end; ++slot)
+        visit(slot->place, gradient.of_slot(t, slot->number));
     };
     // A streamed row is written only once, so its slots go in on the way. A class without one has
     // all its bits clear in `by_class`.
@@ -91,21 +135,26 @@ class StretchWriter {
     });
   }
 
-  const Scatter& job_;
+  const Scatter job_;
+  const Range classes_;
+  Real* const by_class_;
+  Slot* const slots_;
+  int slot_count_ = 0;
   RowsInOrder<Storage> in_, out_;
   const int64_t width_;
-  Real* const by_class_;
   Real* probabilities_[3];  // frame t's are row t % 3
 };
 
 template <class Storage, bool kStream>
 void scatter(const Context& context, const Scatter& job) {
   using Writer = StretchWriter<Storage, kStream>;
+  const Tiling tiling(job.table.classes);
   Arena measure;
-  Writer(measure, job);
-  for_each_stretch(context, job.scores, measure.used(), [&](int64_t b, Range frames, Arena& arena) {
-    if (frames.begin < frames.end) Writer(arena, job).write(b, frames);
-  });
+  Writer(measure, job, tiling, {0, tiling.widest()});
+  for_each_stretch(context, job.scores, tiling.count, measure.used(),
+                   [&](int64_t b, Range frames, int64_t tile, Arena& arena) {
+                     Writer(arena, job, tiling, tiling[tile]).write(b, frames);
+                   });
 }
 
 }  // namespace

@@ -6,24 +6,25 @@
 
 namespace coco::COCO_TARGET {
 
-// Calls body(b, stretch, arena) over the frames that `frames` holds. The arena starts out zeroed.
+// Calls body(b, stretch, tile, arena) over the frames that `frames` holds, for each of some `tiles`
+// of their classes. The arena starts out zeroed.
 template <class Body>
-void for_each_stretch(const Context& context, const Frames& frames, size_t scratch_bytes,
-                      const Body& body) {
+void for_each_stretch(const Context& context, const Frames& frames, int64_t tiles,
+                      size_t scratch_bytes, const Body& body) {
   const int64_t batch = frames.sequences.end - frames.sequences.begin;
   if (batch == 0) return;
   // Each stretch reads its neighbours' ends again, so there are only enough to share out evenly.
-  const int64_t wanted = context.threads > 1 ? divide_up(8 * context.threads, batch) : 1;
+  const int64_t wanted = context.threads > 1 ? divide_up(8 * context.threads, batch * tiles) : 1;
   const int64_t parts = clamp<int64_t>(frames.length / 8, 1, wanted);
-  Work work{batch * parts, (60 + 0.3 * frames.classes) * batch * frames.length, scratch_bytes};
+  Work work{batch * parts * tiles, (60 + 0.3 * frames.classes) * batch * frames.length,
+            scratch_bytes};
   work.zeroed = true;
   for_each_item(context, work, [&](int64_t item, Arena& arena) {
-    const int64_t b = frames.sequences.begin + item / parts;
+    const int64_t b = frames.sequences.begin + item / tiles / parts, part = item / tiles % parts;
     const Range held = frames_held(frames, b);
-    const auto bound = [&](int64_t part) {
-      return held.begin + (held.end - held.begin) * part / parts;
-    };
-    body(b, Range{bound(item % parts), bound(item % parts + 1)}, arena);
+    const int64_t count = held.end - held.begin;
+    const Range stretch{held.begin + count * part / parts, held.begin + count * (part + 1) / parts};
+    if (stretch.begin < stretch.end) body(b, stretch, item % tiles, arena);
   });
 }
 

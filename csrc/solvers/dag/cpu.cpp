@@ -153,8 +153,8 @@ class AllPaths {
       COCO_DAG_UNROLL
       for (int k = 0; k < kSumsAtOnce; ++k) {
         const Wide<V> source{splat<V>(arrived[2 * k * kStep]),
-                             arrived[(2 * k + 1) * kStep] + load(exponents + k * kSide)};
-        sums[k] += as_probability(source * onward);
+                             splat<V>(arrived[(2 * k + 1) * kStep])};
+        sums[k] += wide_term(source, load(exponents + k * kSide), onward);
       }
     }
     store_rows(corner, [&](int k) { return sums[k] * load(mantissas + k * kSide); });

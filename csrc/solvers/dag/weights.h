@@ -43,7 +43,13 @@ COCO_INLINE V emission_weight(Wide<V> arrived, Wide<V> onward, Wide<V> emission)
   return at_most_one(as_probability(arrived * onward * inverse(emission)));
 }
 
-// One token's term of the sum, for the links of one tile.
+// One token's term of the sum for a link, but for the link's mantissa.
+template <class V>
+COCO_INLINE V wide_term(Wide<V> arrived, V link_exponent, Wide<V> onward) {
+  return as_probability(Wide<V>{arrived.mantissa, arrived.exponent + link_exponent} * onward);
+}
+
+// How one token's paths cross a tile.
 template <class Real>
 struct Crossing {
   // The peaks are of A_i on the tile's rows, and of B_{i+1} / Z on its columns.

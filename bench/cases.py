@@ -40,11 +40,14 @@ WORKLOADS = {
     "asr-bpe": Shape(32, 400, 80, 1_024),
     "draft": Shape(800, 6, 3, 32_000),
     "diffusion": Shape(1, 1_536, 1_024, 126_000),
+    "dag": Shape(16, 256, 32, 32_768),
+    "dag-small": Shape(16, 256, 32, 1_024),
+    "dag-long": Shape(1, 1_024, 128, 8_192),
     "minimal": Shape(1, 2, 1, 3),
 }
 # A peer takes up to seconds a call on these, so by default a job runs one kind of logits there.
-SLOW_WORKLOADS = ("nat", "nat-long", "draft")
-GPU_BATCH = {"nat": 256, "nat-long": 32, "diffusion": 4}
+SLOW_WORKLOADS = ("nat", "nat-long", "draft", "dag", "dag-long")
+GPU_BATCH = {"nat": 256, "nat-long": 32, "diffusion": 4, "dag-long": 16}
 MATRICES = ("1x3x3", "512x32x32", "512x30x64", "64x128x128", "208x100x300", "8x512x512")
 
 LOGIT_KINDS = ("untrained", "random", "peaked")
@@ -68,6 +71,7 @@ class Job:
 
 _WITH_DRAFT = (*Job.workloads, "draft")
 _FEW_WORKLOADS = ("tiny", "asr-bpe")
+_DAG_WORKLOADS = ("dag-small", "dag-long")
 JOBS = {
     "ctc": Job(LOGIT_KINDS, _WITH_DRAFT),
     "coco": Job(LOGIT_KINDS, _WITH_DRAFT),
@@ -81,9 +85,13 @@ JOBS = {
     "nmla": Job(("random",)),
     "nmla-ctc": Job(("random",), ("tiny", "nat")),
     "gather": Job(("random",)),
+    "dag": Job(LOGIT_KINDS, ("tiny", "dag", "dag-small", "dag-long")),
     "ctc-align": Job(("peaked",), is_loss=False),
     "oaxe-align": Job(("untrained",), is_loss=False),
     "modified-oaxe-align": Job(("random",), _FEW_WORKLOADS, is_loss=False),
+    "dag-align": Job(("peaked",), _DAG_WORKLOADS, is_loss=False),
+    "dag-lookahead": Job(("peaked",), _DAG_WORKLOADS, is_loss=False),
+    "dag-viterbi": Job(("peaked",), _DAG_WORKLOADS, is_loss=False),
     "greedy-decode": Job(("peaked",), is_loss=False),
     "glance-mask": Job(("random",), _FEW_WORKLOADS, is_loss=False),
     "projection": Job(("random",), ("nat",)),

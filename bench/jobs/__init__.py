@@ -7,6 +7,7 @@ from bench.contest import Contest
 from bench.jobs import (
     alignment,
     assignment,
+    dag,
     decoding,
     detection,
     fixed_cost,
@@ -21,6 +22,9 @@ BUILDERS = {
     **dict.fromkeys(alignment.ALIGNERS, alignment.contest),
     **dict.fromkeys(nmla.CTC_WEIGHTS, nmla.contest),
     "gather": gather.contest,
+    "dag": dag.loss_contest,
+    "dag-align": dag.align_contest,
+    **dict.fromkeys(dag.DECODERS, dag.decoding_contest),
     "greedy-decode": decoding.greedy_contest,
     "glance-mask": decoding.glance_contest,
     "projection": projection.contest,

@@ -37,6 +37,11 @@ def wide_beam(order):
     return coco_loss.ctc_beam_decode(scores, [30_000, 9][::order], beam=5000)
 
 
+def dag(order):
+    scores, links = torch.zeros(8000, 2, 3), torch.zeros(()).expand(2, 8000, 8000)
+    return coco_loss.dag_decode(scores, links, [8000, 9][::order], method="viterbi")
+
+
 # Left alone, each takes from several seconds to minutes.
 LONG_CALLS = {
     "ctc_loss": lattice(coco_loss.ctc_loss, 1_000_000, 300_000),
@@ -45,6 +50,7 @@ LONG_CALLS = {
     "oaxe_loss": lattice(coco_loss.oaxe_loss, 400_000, 200_000),
     "assignment": assignment,
     "beam search": wide_beam,
+    "dag": dag,
     "many frames": many_frames,
 }
 

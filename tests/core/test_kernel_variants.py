@@ -20,7 +20,7 @@ MATCHING = ["coco_loss", "oaxe_loss", "assignment"]
 # The real frames and tokens, the padded ones, and the workloads that they take to other kernels.
 SHAPES = [
     ((12, 5), (12, 5), KERNEL_WORKLOADS),
-    ((70, 40), (70, 40), MATCHING),
+    ((70, 40), (70, 40), [*MATCHING, "dag"]),
     ((128, 40), (128, 40), MATCHING),
     ((300, 70), (300, 70), MATCHING),
     ((600, 20), (600, 20), MATCHING),

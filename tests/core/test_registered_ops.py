@@ -72,6 +72,7 @@ def test_operators_give_what_plain_calls_give(name, device):
         "unmerged loss",
         "unmerged path",
         "projected mean",
+        "dag",
         "gathering",
         "decoding",
         "glancing",

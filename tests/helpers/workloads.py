@@ -7,6 +7,7 @@ import torch
 import coco_loss
 from coco_loss.detection import box_costs
 from tests.helpers.checks import evaluate, run
+from tests.helpers.dags import decode, with_links
 from tests.helpers.problems import CALLS, DIFFERENTIABLE, Problem, per_sequence
 
 
@@ -61,6 +62,16 @@ def costs_of_boxes(problem):
     return (box_costs(scores, scores[..., :4], *wanted, starts, 1, 1.0, 5.0, 2.0),)
 
 
+def dag(problem):
+    linked = with_links(problem)
+    return (
+        *run("dag_loss", linked, reduction="none", from_logits=True, label_smoothing=0.1),
+        *run("dag_align", linked),
+        *decode(linked),
+        *decode(linked, method="viterbi"),
+    )
+
+
 def from_logits(name):
     smoothing = {"label_smoothing": 0.1} if name in DIFFERENTIABLE else {}
     return partial(run, name, **per_sequence(name, from_logits=True, **smoothing))
@@ -77,6 +88,7 @@ KERNEL_WORKLOADS = {
     "unmerged loss": partial(without_merging, "ctc_loss"),
     "unmerged path": partial(without_merging, "ctc_align"),
     "nmla": partial(run, "nmla_loss", reduction="token_mean", ctc_weight=0.1, from_logits=True),
+    "dag": dag,
     "gathering": gathering,
     "decoding": decoding,
     "glancing": glancing,

@@ -256,3 +256,18 @@ def test_bad_links_are_refused(name):
         function(problem.scores, problem.links.tolist(), *rest)
     with pytest.raises(ValueError, match="the limit with links is 65536 frames"):
         function(torch.zeros(()).expand(70_000, 3, 7), problem.links, *rest)
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_one_compiled_graph_serves_all_shapes(where):
+    def step(scores, links, targets, *lengths):
+        alignment = coco_loss.dag_align(scores, links, targets, *lengths)
+        decoded = coco_loss.dag_decode(scores, links, lengths[0], method="viterbi")
+        loss = coco_loss.dag_loss(scores, links, targets, *lengths, from_logits=True)
+        return loss + alignment.score.sum() + decoded[1].sum()
+
+    torch.compiler.reset()
+    compiled = torch.compile(step, backend="aot_eager", fullgraph=True, dynamic=True)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for problem in (small(), dag_problem([9, 33], [2, 11], 5)):
+            assert_close(evaluate(compiled, problem.to(where)), evaluate(step, problem.to(where)))

@@ -136,7 +136,7 @@ struct LinkWeights {
   static COCO_DEVICE void fetch(const Swept<Real>& swept, int token, int row, int column,
                                 bool is_narrow, const Crossing<Real>& crossing, Factors& factors,
                                 int lane) {
-#pragma unroll 8
+#pragma unroll(32 / sizeof(Real))
     for (int step = 0; step < kSide; ++step) {
       const Wide<Real> arrived = swept.arrived(token, row * kSide + step);
       const Wide<Real> onward = swept.onward(token + 1, column * kSide + step);

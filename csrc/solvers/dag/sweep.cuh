@@ -192,6 +192,8 @@ class GroupSweep {
   using Real = typename Numbers::Part;
   using Held = HeldLinks<Real>;
   using Space = SweepSpace<Number>;
+  // The registers cannot hold wide doubles before they are needed.
+  static constexpr bool kReadsAhead = sizeof(Number) <= 8;
 
  public:
   COCO_DEVICE GroupSweep(Team& team, const Space& space, const Walk& walk, const OwnInput& links,
@@ -217,7 +219,7 @@ class GroupSweep {
       const int my_end = tile == end ? 0 : team_.warp() ? tile - 1 : tile;
       const int mine = team_.warp() ? first + team_.warp() - 1 : larger(tile - 1, first);
       Held held{};
-      if (mine < my_end) held = load(mine, tile);
+      if (kReadsAhead && mine < my_end) held = load(mine, tile);
       if (team_.warp() == 0 && tile > begin) finish(tile - 1);
       if (tile == end) break;
       if (team_.warp() > 0) prepare(tile);
@@ -269,12 +271,12 @@ class GroupSweep {
     for (Number& sum : sums) sum = Numbers::zero();
     [[maybe_unused]] PlainSums<Real> plain(Format<Real>::kZeroExponent);
     for (; from < end; from += stride) {
-      Held held = next;
+      Held held = kReadsAhead ? next : load(from, to);
       const Stored<Number>* given = states_ + from * kSide * kWarp;
       Number sources[kSide];
 #pragma unroll
       for (int k = 0; k < kSide; ++k) sources[k] = given[k * kWarp].number;
-      if (from + stride < end) next = load(from + stride, to);
+      if (kReadsAhead && from + stride < end) next = load(from + stride, to);
       is_usable_ &= held.settle(course_.frames);
       if constexpr (Numbers::kSums) {
         const TileScale<Real> scale = held.scale(course_.frames);
@@ -282,9 +284,8 @@ class GroupSweep {
           plain.raise_top(peak_of(sources) + scale.exponent);
           held.stage(desk.plain_links, course_.is_backward,
                      [&](Real log) { return scale.plain(wide_exp(log)); });
-          // Doubles are read again, since the registers cannot hold them meanwhile.
           plain.template add<kSide>(
-              [&](int k) { return sizeof(Real) == 4 ? sources[k] : given[k * kWarp].number; },
+              [&](int k) { return kReadsAhead ? sources[k] : given[k * kWarp].number; },
               scale.exponent, [&](int k, int j) { return desk.plain_links[k].at[j]; });
         } else if (scale.spread == scale.kWide) {
           stage_numbers(held, desk.links);
@@ -328,7 +329,8 @@ class GroupSweep {
     const auto& diagonal = space_.diagonals[tile % 2];
     const int lane = team_.lane();
     Stored<Number>* carries = history_.carries(b_, course_.is_backward, group_) + tile * kSide;
-    Number sums[kSide], kept[kSide];
+    [[maybe_unused]] Real peak = Format<Real>::kZeroExponent;
+    Number sums[kSide];
 #pragma unroll
     for (int step = 0; step < kSide; ++step) sums[step] = space_.desks[0].sums[step][lane].number;
     solve_diagonal(
@@ -339,10 +341,11 @@ class GroupSweep {
           return (lane > 0 ? left : carry) * diagonal.emissions[step][lane].number;
         },
         [&](int step, Number state) {
-          states_[(tile * kSide + step) * kWarp] = {kept[step] = state};
+          states_[(tile * kSide + step) * kWarp] = {state};
+          if constexpr (Numbers::kSums) peak = fmax(state.exponent, peak);
         });
     if constexpr (Numbers::kSums)
-      history_.peaks(b_, course_.is_backward, group_ * kWarp + lane)[tile * kWarp] = peak_of(kept);
+      history_.peaks(b_, course_.is_backward, group_ * kWarp + lane)[tile * kWarp] = peak;
   }
 
   Team& team_;

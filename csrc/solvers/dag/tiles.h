@@ -138,7 +138,12 @@ COCO_INLINE void pass_on(Number source, int from, int first, Link link, Number* 
 // next token's lane and multiplies them by its probability. `keep(step, state)` gets each result.
 template <class Number, class Link, class Emit, class Keep>
 COCO_INLINE void solve_diagonal(Number* sums, Link link, Emit emit, Keep keep) {
+#ifdef __CUDACC__
+  // Unrolled, wide doubles would overflow the registers.
+#pragma unroll(sizeof(Number) > 8 ? 1 : kSide)
+#else
   COCO_DAG_UNROLL
+#endif
   for (int step = 0; step < kSide; ++step) {
     const Number state = normalize(emit(step, sums[step]));
     keep(step, state);

@@ -192,8 +192,8 @@ class GroupSweep {
   using Real = typename Numbers::Part;
   using Held = HeldLinks<Real>;
   using Space = SweepSpace<Number>;
-  // The registers cannot hold wide doubles before they are needed.
-  static constexpr bool kReadsAhead = sizeof(Number) <= 8;
+  // The registers cannot hold both kinds of sum in double, so there every tile goes link by link.
+  static constexpr bool kHasPlainSums = std::is_same_v<Number, Wide<float>>;
 
  public:
   COCO_DEVICE GroupSweep(Team& team, const Space& space, const Walk& walk, const OwnInput& links,
@@ -219,7 +219,7 @@ class GroupSweep {
       const int my_end = tile == end ? 0 : team_.warp() ? tile - 1 : tile;
       const int mine = team_.warp() ? first + team_.warp() - 1 : larger(tile - 1, first);
       Held held{};
-      if (kReadsAhead && mine < my_end) held = load(mine, tile);
+      if (mine < my_end) held = load(mine, tile);
       if (team_.warp() == 0 && tile > begin) finish(tile - 1);
       if (tile == end) break;
       if (team_.warp() > 0) prepare(tile);
@@ -271,25 +271,24 @@ class GroupSweep {
     for (Number& sum : sums) sum = Numbers::zero();
     [[maybe_unused]] PlainSums<Real> plain(Format<Real>::kZeroExponent);
     for (; from < end; from += stride) {
-      Held held = kReadsAhead ? next : load(from, to);
+      Held held = next;
       const Stored<Number>* given = states_ + from * kSide * kWarp;
       Number sources[kSide];
 #pragma unroll
       for (int k = 0; k < kSide; ++k) sources[k] = given[k * kWarp].number;
-      if (kReadsAhead && from + stride < end) next = load(from + stride, to);
+      if (from + stride < end) next = load(from + stride, to);
       is_usable_ &= held.settle(course_.frames);
       if constexpr (Numbers::kSums) {
         const TileScale<Real> scale = held.scale(course_.frames);
-        if (scale.spread == scale.kNarrow) {
+        if (kHasPlainSums && scale.spread == scale.kNarrow) {
           plain.raise_top(peak_of(sources) + scale.exponent);
           held.stage(desk.plain_links, course_.is_backward,
                      [&](Real log) { return scale.plain(wide_exp(log)); });
-          plain.template add<kSide>(
-              [&](int k) { return kReadsAhead ? sources[k] : given[k * kWarp].number; },
-              scale.exponent, [&](int k, int j) { return desk.plain_links[k].at[j]; });
-        } else if (scale.spread == scale.kWide) {
+          plain.template add<kSide>([&](int k) { return sources[k]; }, scale.exponent,
+                                    [&](int k, int j) { return desk.plain_links[k].at[j]; });
+        } else if (scale.spread != scale.kEmpty) {
           stage_numbers(held, desk.links);
-#pragma unroll 2
+#pragma unroll(kHasPlainSums ? 2 : 1)
           for (int k = 0; k < kSide; ++k) pass_on(given[k * kWarp].number, k, 0, link, sums);
         }
       } else {
@@ -301,7 +300,7 @@ class GroupSweep {
     __syncwarp();
 #pragma unroll
     for (int step = 0; step < kSide; ++step) {
-      if constexpr (Numbers::kSums) sums[step] = sums[step] + plain.at(step);
+      if constexpr (kHasPlainSums) sums[step] = sums[step] + plain.at(step);
       desk.sums[step][team_.lane()] = {sums[step]};
     }
   }

@@ -9,6 +9,7 @@ from .axe import AXELoss, axe_loss
 from .beam import Hypotheses, ctc_beam_decode
 from .coco import CoCOLoss, coco_loss, coco_terms
 from .ctc import CTCLoss, ctc_align, ctc_loss, ctc_token_spans
+from .ctc_graph import CTCGraphLoss, ctc_graph_align, ctc_graph_loss
 from .dag import DAGLoss, dag_align, dag_decode, dag_loss
 from .decoding import ctc_greedy_decode
 from .detection import DetrMatcher
@@ -25,16 +26,19 @@ from .oaxe import (
     oaxe_align,
     oaxe_loss,
 )
+from .target_graph import GraphBatch, TargetGraph
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AXELoss",
     "Alignment",
+    "CTCGraphLoss",
     "CTCLoss",
     "CoCOLoss",
     "DAGLoss",
     "DetrMatcher",
+    "GraphBatch",
     "Hypotheses",
     "ModifiedOAXELoss",
     "NMLALoss",
@@ -42,11 +46,14 @@ __all__ = [
     "OAXELoss",
     "Projection",
     "Spans",
+    "TargetGraph",
     "axe_loss",
     "coco_loss",
     "coco_terms",
     "ctc_align",
     "ctc_beam_decode",
+    "ctc_graph_align",
+    "ctc_graph_loss",
     "ctc_greedy_decode",
     "ctc_loss",
     "ctc_token_spans",

@@ -10,6 +10,7 @@ from .axe import axe_loss
 from .beam import ctc_beam_decode
 from .coco import coco_loss, coco_terms
 from .ctc import ctc_align, ctc_loss, ctc_token_spans
+from .ctc_graph import ctc_graph_align, ctc_graph_loss
 from .dag import dag_align, dag_decode, dag_loss
 from .decoding import ctc_greedy_decode, glance_counts
 from .gathering import gather_log_probs
@@ -25,6 +26,8 @@ __all__ = [
     "coco_terms",
     "ctc_align",
     "ctc_beam_decode",
+    "ctc_graph_align",
+    "ctc_graph_loss",
     "ctc_greedy_decode",
     "ctc_loss",
     "ctc_token_spans",

@@ -30,6 +30,7 @@ def batch_loss(
     reduction: str,
     zero_infinity: bool,
     label_smoothing: float,
+    token_counts: list[int] | None = None,
 ) -> Tensor:
     """Applies `sequence_loss` to each example. `blank` is None for a loss that never reads it."""
 
@@ -46,7 +47,8 @@ def batch_loss(
         return (1 - label_smoothing) * loss + label_smoothing * uniform_cross_entropy(example)
 
     losses = torch.cat([batch.nothing, *(loss_of(example)[None] for example in batch.examples)])
-    tokens = torch.tensor([len(example.target) for example in batch.examples], dtype=torch.int64)
+    lengths = [len(example.target) for example in batch.examples]
+    tokens = torch.tensor(token_counts or lengths, dtype=torch.int64)
     reduced = {
         "none": losses,
         "sum": losses.sum(),

@@ -1,11 +1,10 @@
 """Write a word lattice as Moses PLF, OpenFst text or Graphviz."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
-from urllib.parse import quote
 
+from .._core.openfst import as_symbol
 from .lattice import Arc
 
 # Moses cuts a word into factors at "|" even inside quotes; its own tokeniser writes this entity.
@@ -15,7 +14,6 @@ _PLF_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "|": "&#124;", "\n": "&#
 _PLF_NO_WORDS = "*EMPTY*"
 # Graphviz decodes entities and backslash sequences inside quoted labels.
 _DOT_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-_FST_RESERVED = re.compile(r"[%\s]|^<(?=eps>$)")
 
 
 def to_plf(words: Sequence[str], arcs: Sequence[Arc]) -> str:
@@ -35,7 +33,7 @@ def to_plf(words: Sequence[str], arcs: Sequence[Arc]) -> str:
 
 def to_fst(words: Sequence[str], arcs: Sequence[Arc]) -> str:
     """An identity transducer with tropical weights, closed by a blank line."""
-    labels = [_fst_symbol(word) for word in words]
+    labels = [as_symbol(word) for word in words]
     lines = (
         f"{source}\t{target}\t{labels[word]}\t{labels[word]}\t{cost:.6g}\n"
         for source, target, word, cost in arcs
@@ -44,7 +42,7 @@ def to_fst(words: Sequence[str], arcs: Sequence[Arc]) -> str:
 
 
 def fst_symbol_table(words: Iterable[str]) -> str:
-    symbols = ["<eps>", *sorted(set(map(_fst_symbol, words)))]
+    symbols = ["<eps>", *sorted(set(map(as_symbol, words)))]
     return "".join(f"{symbol}\t{number}\n" for number, symbol in enumerate(symbols))
 
 
@@ -59,11 +57,6 @@ def to_dot(words: Sequence[str], arcs: Sequence[Arc]) -> str:
 
 def _plf_word(word: str) -> str:
     return f"&#42;{word[1:]}" if word in ("*EPS*", _PLF_NO_WORDS) else word.translate(_PLF_ESCAPES)
-
-
-def _fst_symbol(word: str) -> str:
-    """The format has no quoting, so what it would misread is percent-encoded."""
-    return _FST_RESERVED.sub(lambda match: quote(match[0]), word)
 
 
 def _final_node(arcs: Sequence[Arc]) -> int:

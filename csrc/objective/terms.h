@@ -65,10 +65,10 @@ COCO_INLINE void store_term(Team& team, const Table& table, const Sequence<Real>
 // the log-softmax is the same for every path.
 template <class Team, class Real>
 COCO_INLINE void store_shifted_score(Team& team, const Table& table, const Sequence<Real>& sequence,
-                                     Form form, double score) {
+                                     Form form, double score, bool weighted = false) {
   const double log_sums =
       sum_over_frames(team, sequence, [&](int t) { return sequence.log_sum(t); });
-  store_term(team, table, sequence, form, log_sums - score);
+  store_term(team, table, sequence, form, log_sums - score, weighted);
 }
 
 template <class Real, class Team>

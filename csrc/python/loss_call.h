@@ -46,15 +46,17 @@ struct LossCall {
   // For the solver's member `input`. The two arguments end the binding's own options.
   OwnInput take_input(const Tensor& input, bool needs_its_gradient, const char* name,
                       Entries entries) {
-    const Tensor& targets = labels.targets;
-    const OwnInput placed =
-        place_input(source, input, name, entries,
-                    targets.dims ? targets.size[std::min(targets.dims, 3) - 1] : 0);
-    if (!needs_its_gradient) return placed;
+    const OwnInput placed = place_input(source, input, name, entries, &labels.targets);
+    expect_input_gradient(input, needs_its_gradient);
+    return placed;
+  }
+
+  // The same for an input that the binding has placed itself.
+  void expect_input_gradient(const Tensor& input, bool is_needed) {
+    if (!is_needed) return;
     needs_gradient = true;
     if (input.count > int64_t{1} << 56) throw std::bad_alloc();
     input_bytes = bytes_of_input_weights(input.count, bytes_of(source.real()));
-    return placed;
   }
 
   // The loss, the state, and a bound on the targets' lengths.

@@ -34,14 +34,16 @@ inline OwnInput own_input_of(const Tensor& input, Array values, Entries entries)
   return {values, 1, width, nullptr};
 }
 
-// Checks it, and puts it on the scores' device. `tokens` is the width of the padded targets.
+// Checks it, and puts it on the scores' device. An input by token needs padded `targets`.
 inline OwnInput place_input(Source& source, const Tensor& input, const char* name, Entries entries,
-                            int64_t tokens = 0) {
+                            const Tensor* targets = nullptr) {
   check_floats(input, name);
-  const Shape shape = entries == Entries::tokens ? source.shape(tokens)
-                                                 : source.shape(source.frames, source.frames);
-  if (!shape.fits(input))
+  if (entries == Entries::tokens) {
+    if (!input.has_shape_of(*targets) || input.dims < 1 || input.dims > 2)
+      refuse("{} must be {}, like the labels, not {}", name, targets->shape(), input.shape());
+  } else if (const Shape shape = source.shape(source.frames, source.frames); !shape.fits(input)) {
     refuse("{} must be {} to match log_probs, not {}", name, shape.tuple(), input.shape());
+  }
   return own_input_of(input, source.backend.place(input, 3), entries);
 }
 

@@ -21,6 +21,15 @@ def lattice(function, frames, tokens):
     )
 
 
+def long_chains(function):
+    def call(scores, targets, input_lengths, target_lengths):
+        rows = zip(targets, target_lengths, strict=True)
+        graphs = [coco_loss.TargetGraph.from_alternatives([row[:length]]) for row, length in rows]
+        return function(scores, graphs, input_lengths)
+
+    return lattice(call, 1_000_000, 20_000)
+
+
 def assignment(_):
     """Machol and Wien's matrix, on which every search visits every row."""
     side = torch.arange(7000.0)
@@ -46,6 +55,7 @@ def dag(order):
 LONG_CALLS = {
     "ctc_loss": lattice(coco_loss.ctc_loss, 1_000_000, 300_000),
     "ctc_align": lattice(coco_loss.ctc_align, 300_000, 60_000),
+    "ctc_graph_loss": long_chains(coco_loss.ctc_graph_loss),
     "axe_loss": lattice(coco_loss.axe_loss, 100_000, 40_000),
     "oaxe_loss": lattice(coco_loss.oaxe_loss, 400_000, 200_000),
     "assignment": assignment,

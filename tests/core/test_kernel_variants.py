@@ -30,6 +30,9 @@ SHAPES = [
     ((90, 70), (5000, 5000), ["ctc_align", "unmerged path"]),
     ((90, 70), (90, 60000), ["axe_loss"]),
     ((4200, 5), (4200, 5), ["coco_loss", "unmerged loss"]),
+    ((20, 5), (20, 12000), ["graph loss", "graph path"]),
+    ((20, 5), (4200, 5), ["graph loss"]),
+    ((20, 5), (4200, 6000), ["graph loss"]),
     ((300, 40), (29200, 29200), ["ctc_loss", "unmerged loss"]),
 ]
 

@@ -21,8 +21,9 @@ from tests.helpers.workloads import WORKLOADS
 NAMESPACE = "coco_loss"
 DTYPES = (*FLOAT_DTYPES, torch.int64, torch.int32, torch.uint8, torch.bool, torch.complex64)
 WORDS = ("", "none", "sum", "mean", "token_mean")
+LABELS = ("targets", "classes", "mask", "circuits", "log_weights")
 # What the public functions call some of the operators' parameters.
-PUBLIC_NAMES = ("Projection", "alignment")
+PUBLIC_NAMES = ("Projection", "graphs", "alignment")
 
 
 class Recorder(TorchDispatchMode):
@@ -74,6 +75,8 @@ def test_operators_give_what_plain_calls_give(name, device):
         "projected mean",
         "dag",
         "gathering",
+        "graph loss",
+        "graph path",
         "decoding",
         "glancing",
         "assignment",
@@ -142,9 +145,7 @@ def test_hostile_arguments_give_a_result_or_a_clear_error(device, deterministic_
         arguments[place] = data.draw(replacements(parameters[place], arguments[place]))
     for place, parameter in enumerate(parameters):
         # On a GPU a bad label or length would end the CUDA context.
-        is_label = parameter.name in ("targets", "classes", "mask") or parameter.name.endswith(
-            "lengths"
-        )
+        is_label = parameter.name in LABELS or parameter.name.endswith("lengths")
         if is_label and arguments[place] is not None:
             arguments[place] = arguments[place].cpu()
     with torch.no_grad():

@@ -1,6 +1,6 @@
 """One call of every public function, for tests of properties that all of them share."""
 
-from functools import partial
+from functools import cache, partial
 
 import torch
 
@@ -8,6 +8,7 @@ import coco_loss
 from coco_loss.detection import box_costs
 from tests.helpers.checks import evaluate, run
 from tests.helpers.dags import decode, with_links
+from tests.helpers.graphs import confusion_network, hub
 from tests.helpers.problems import CALLS, DIFFERENTIABLE, Problem, per_sequence
 
 
@@ -72,6 +73,26 @@ def dag(problem):
     )
 
 
+@cache
+def graphs_like(batch, tokens, classes, device):
+    """Kept, since making them on a GPU would wait for it."""
+    kinds = hub(tokens, classes), confusion_network(min(tokens, 20), classes)
+    graphs = coco_loss.TargetGraph.batch([kinds[b % 2] for b in range(batch)])
+    return graphs._replace(log_weights=-graphs.labels / classes).to(device)
+
+
+def on_graphs(function, problem, **options):
+    """The graphs follow from the problem's shapes. Their weights travel as a Projection's."""
+    scores = problem.scores
+    graphs = graphs_like(*problem.targets.shape, scores.shape[-1], scores.device)
+
+    def call(given, _, lengths, __):
+        weighted = graphs._replace(log_weights=given.weight)
+        return function(given.hidden, weighted, lengths, from_logits=True, **options)
+
+    return evaluate(call, problem.but(weight=graphs.log_weights))
+
+
 def from_logits(name):
     smoothing = {"label_smoothing": 0.1} if name in DIFFERENTIABLE else {}
     return partial(run, name, **per_sequence(name, from_logits=True, **smoothing))
@@ -89,6 +110,8 @@ KERNEL_WORKLOADS = {
     "unmerged path": partial(without_merging, "ctc_align"),
     "nmla": partial(run, "nmla_loss", reduction="token_mean", ctc_weight=0.1, from_logits=True),
     "dag": dag,
+    "graph loss": partial(on_graphs, coco_loss.ctc_graph_loss, label_smoothing=0.1),
+    "graph path": partial(on_graphs, coco_loss.ctc_graph_align),
     "gathering": gathering,
     "decoding": decoding,
     "glancing": glancing,

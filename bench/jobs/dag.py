@@ -56,11 +56,13 @@ def loss_contest(case: Case, device: torch.device) -> Contest:
     def check(contender: Contender, result: Any, expected: Any) -> dict[str, float]:
         agreement.require_close("the loss", result[0], expected[0], agreement.VALUE_TOLERANCE)
         tolerance = agreement.GRADIENT_TOLERANCE + 2 * torch.finfo(logits.dtype).eps
-        for name, *pair in zip(("scores", "links"), result[1:], expected[1:], strict=False):
-            agreement.require_similar(f"the gradient of the {name}", *pair, tolerance=tolerance)
+        for name, actual, wanted in zip(
+            ("scores", "links"), result[1:], expected[1:], strict=False
+        ):
+            agreement.require_similar(f"the gradient of the {name}", actual, wanted, tolerance)
         return {}
 
-    calls = {
+    calls: dict[str, Callable[[Tensor], Tensor]] = {
         OURS: common.as_called(case, lambda leaf: ours(leaf, links, *labels)),
         "torch": partial(peer, dag.log_space_losses),
         "torch by hand": partial(peer, dag.scaled_losses),
@@ -88,7 +90,7 @@ def _search_contest(
 
 def align_contest(case: Case, device: torch.device) -> Contest:
     logits, links, labels = _inputs(case, device)
-    options = {"batch_first": common.is_batch_first(case), "from_logits": True}
+    options: dict[str, Any] = {"batch_first": common.is_batch_first(case), "from_logits": True}
 
     def check(contender: Contender, result: Any, expected: Any) -> dict[str, float]:
         agreement.require_close("the score", result[1], expected[1], agreement.VALUE_TOLERANCE)

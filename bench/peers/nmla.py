@@ -1,6 +1,7 @@
 """NMLA in batched torch, from (T, B, V) scores, as the mean over the batch."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bench.peers.common import gather_classes, within
+
+_CACHE_BYTES = 2 << 20
 
 
 def _from_table(
@@ -46,20 +49,23 @@ def nmla_loss(probabilities: Tensor, targets: Tensor, *lengths: Tensor) -> Tenso
     return _from_table(table, overlaps.T, targets, *lengths)
 
 
+def _frame_blocks(p: Tensor) -> list[tuple[slice, slice]]:
+    """Frames, and the frames before them. A CPU is faster on a cache's worth at a time."""
+    step = max(1, _CACHE_BYTES // p[0].nbytes) if p.is_cpu else len(p)
+    bounds = pairwise([*range(1, len(p), step), len(p)])
+    return [(slice(first, end), slice(first - 1, end - 1)) for first, end in bounds]
+
+
 class _TableAndOverlaps(torch.autograd.Function):
-    """Makes only two tensors of the logits' size: the softmax and the gradient."""
+    """Writes the gradient in place, where autograd makes several tensors of its size."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, index: Tensor, batch_first: bool) -> tuple[Tensor, ...]:
         p = logits.softmax(2, torch.promote_types(logits.dtype, torch.float32))
         p = p.transpose(0, 1) if batch_first else p
-        table = p.gather(2, index)
-        if batch_first:
-            rows = p.transpose(0, 1).flatten(0, 1)
-            dots = F.pad(torch.einsum("rv,rv->r", rows[1:], rows[:-1]), (0, 1))
-            overlaps = dots.view(-1, len(p)).T[:-1].clone()
-        else:
-            overlaps = torch.einsum("tbv,tbv->tb", p[1:], p[:-1])
+        table, overlaps = p.gather(2, index), p.new_empty(len(p) - 1, p.shape[1])
+        for now, before in _frame_blocks(p):
+            torch.linalg.vecdot(p[now], p[before], out=overlaps[before])
         ctx.save_for_backward(p, index, table, overlaps)
         ctx.batch_first = batch_first
         return table, overlaps
@@ -72,9 +78,11 @@ class _TableAndOverlaps(torch.autograd.Function):
         pull = -(weights.sum(2) + pairs[1:] + pairs[:-1])[..., None]
         gradient = torch.empty_like(p)
         gradient[0] = pull[0]
-        torch.addcmul(pull[1:], links, p[:-1], out=gradient[1:])
-        gradient[:-1].addcmul_(links, p[1:])
-        gradient.mul_(p).scatter_add_(2, index, weights)
+        for now, before in _frame_blocks(p):
+            torch.addcmul(pull[now], links[before], p[before], out=gradient[now])
+            gradient[before].addcmul_(links[before], p[now]).mul_(p[before])
+        gradient[-1] *= p[-1]
+        gradient.scatter_add_(2, index, weights)
         return gradient.transpose(0, 1) if ctx.batch_first else gradient, None, None
 
 

@@ -19,7 +19,8 @@ PEERS = {
 
 
 @pytest.mark.parametrize("peer", PEERS)
-def test_peer(peer):
+def test_peer(peer, monkeypatch):
+    monkeypatch.setattr(nmla, "_CACHE_BYTES", 500)
     problem = problem_with_lengths([30, 7, 1, 5, 9], [2, 6, 2, 1, 7], classes=3, scale=2)
     problem = problem.but(scores=problem.scores.double(), targets=problem.targets.clamp_min(1))
     expected = evaluate(partial(reference.nmla_loss, from_logits=True), problem)

@@ -1,6 +1,7 @@
 """Fast alignment losses for PyTorch: CTC, AXE, OAXE, modified OAXE and CoCO."""
 
 from . import reference
+from ._core import docstrings as _docstrings
 from ._core.memory import empty_cache
 from ._core.scores import Projection
 from .alignment import Alignment, Spans
@@ -72,3 +73,6 @@ __all__ = [
     "oaxe_loss",
     "reference",
 ]
+
+for _name in set(__all__) - {"reference"}:
+    _docstrings.complete(globals()[_name])

@@ -12,25 +12,41 @@ _SHARED = "bool from_logits, Tensor? input_lengths, Tensor targets, Tensor? targ
 
 
 class Alignment(NamedTuple):
-    """An infeasible sequence has a score of -inf, and -1 everywhere else."""
+    """What an aligner gives. A sequence with no alignment has -1 everywhere and a score of -inf.
+
+    Args:
+        labels: (B, T), each frame's class; -1 on padded and unmatched frames.
+        target_index: (B, T), each frame's position in the target; -1 there and on blanks.
+        score: (B,), the alignment's log-probability. It is not differentiable.
+
+    Example:
+        >>> labels, target_index, score = ctc_align(torch.eye(3)[[2, 2, 0, 1]].log(), [2, 1])
+        >>> labels, target_index
+        (tensor([2, 2, 0, 1]), tensor([ 0,  0, -1,  1]))
+    """
 
     labels: Tensor
-    """(B, T): each frame's class; -1 on padded and unmatched frames."""
     target_index: Tensor
-    """(B, T): each frame's position in the target; -1 there and on blanks."""
     score: Tensor
-    """(B,): the alignment's log-probability."""
 
 
 class Spans(NamedTuple):
-    """Padding, and every token of a sequence that has no alignment, has -1, -1 and 0."""
+    """Where each token lies. Padding, and a token that has no alignment, has -1, -1 and 0.
+
+    Args:
+        start: (B, S), each token's first frame.
+        end: (B, S), the frame after its last.
+        confidence: (B, S), its mean probability over those frames.
+
+    Example:
+        >>> spans = ctc_token_spans(torch.eye(3)[[2, 2, 0, 1]].log(), [2, 1])
+        >>> (spans.end - spans.start) * 0.02  # seconds, at 50 frames a second
+        tensor([0.0400, 0.0200])
+    """
 
     start: Tensor
-    """(B, S): each token's first frame."""
     end: Tensor
-    """(B, S): the frame after its last."""
     confidence: Tensor
-    """(B, S): its mean probability over those frames."""
 
 
 def _empty_alignment(

@@ -32,13 +32,26 @@ def linear_assignment(
     check: bool = True,
     cost_limit: float | None = None,
 ) -> Tensor:
-    """Each row's column in the assignment of least total cost, or -1; int64, (B, N) or (N,).
+    """The assignment of least total cost, for a batch of matrices.
 
-    `cost` is (B, N, M) or (N, M), and the lengths make the batch ragged. `inf` (`-inf` with
-    `maximize`) forbids a pair. A matrix that is infeasible, or holds NaN or the other infinity,
-    raises ValueError. With `check=False` its rows are all -1, and nothing waits for the GPU.
+    Args:
+        cost: (B, N, M) or (N, M), of floats or integers. `inf` forbids a pair.
+        row_lengths: (B,), each matrix's real rows. `None` means all N.
+        col_lengths: (B,), its real columns. `None` means all M.
+        maximize: Finds the greatest total instead. `-inf` then forbids a pair.
+        check: With `False`, a matrix that would raise an error gets all -1, and nothing waits for
+            the GPU.
+        cost_limit: What it costs to leave a row and a column both unmatched. So no dearer pair is
+            used, and no matrix is infeasible. With `maximize` it is the least gain of a pair.
 
-    With `cost_limit`, leaving a row and a column both unmatched costs that much, so no dearer pair
-    is used and no matrix is infeasible. With `maximize` it is the least gain of a pair.
+    Returns:
+        Each row's column, or -1: int64, (B, N) or (N,). This is not scipy's pair of arrays.
+
+    Raises:
+        ValueError: If a matrix is infeasible, or holds NaN or the other infinity.
+
+    Example:
+        >>> linear_assignment(torch.tensor([[4, 1], [9, 9], [2, 3]]))
+        tensor([ 1, -1,  0])
     """
     return _linear_assignment(cost, row_lengths, col_lengths, maximize, check, cost_limit)

@@ -23,10 +23,19 @@ def axe_loss(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Aligned cross entropy: the cost of the best monotonic alignment.
+    """Aligned cross entropy (Ghazvininejad et al. 2020): the cost of the best monotonic alignment.
 
-    `delta` scales the cost of a target that shares a frame with the one before it, so there may be
-    fewer frames than targets.
+    Args:
+        delta: Scales the cost of a token that shares a frame with the one before it. So there may
+            be fewer frames than tokens.
+
+    Returns:
+        {loss}
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> axe_loss(probs.log(), [1, 2], reduction="sum").neg().exp()  # 0.8 x 0.6 x 0.7
+        tensor(0.3360)
     """
     return _axe_loss(
         log_probs,
@@ -44,7 +53,15 @@ def axe_loss(
 
 
 class AXELoss(LossModule):
-    """`axe_loss` as a module."""
+    """`axe_loss` as a module.
+
+    It takes the options here, and the tensors when it is called.
+
+    Example:
+        >>> logits, targets = torch.randn(8, 2, 5), [[1, 2, 4], [3, 3]]
+        >>> AXELoss(reduction="none", delta=2.0, from_logits=True)(logits, targets).shape
+        torch.Size([2])
+    """
 
     _function = staticmethod(axe_loss)
 

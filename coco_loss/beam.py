@@ -25,12 +25,23 @@ class Hypotheses(NamedTuple):
     """N hypotheses for each sequence, best first. L is the length of the longest.
 
     One that is missing has length 0 and score `-inf`.
+
+    Args:
+        tokens: (B, N, L), padded with -1.
+        lengths: (B, N).
+        scores: (B, N), in natural logs.
+        frames: (B, N, L), each token's first frame, padded with -1.
+
+    Example:
+        >>> found = ctc_beam_decode(torch.eye(3)[[2, 2, 0, 1]].log())
+        >>> found.tokens[0, : found.lengths[0]], found.frames[0]
+        (tensor([2, 1]), tensor([0, 3]))
     """
 
-    tokens: Tensor  # (B, N, L), padded with -1
-    lengths: Tensor  # (B, N)
-    scores: Tensor  # (B, N)
-    frames: Tensor  # (B, N, L): each token's first frame, padded with -1
+    tokens: Tensor
+    lengths: Tensor
+    scores: Tensor
+    frames: Tensor
 
 
 def ctc_beam_decode(
@@ -61,27 +72,26 @@ def ctc_beam_decode(
     The search runs on torch's CPU threads, and the results are on the device of the scores.
 
     Args:
-        log_probs: (T, B, V), (B, T, V) with `batch_first`, (T, V), or a `Projection`.
-        input_lengths: Each sequence's frames. `None` means all T.
         blank: The blank's class.
         beam: The most prefixes kept after each frame.
         n_best: The hypotheses to return, at most `beam`.
         lm: The language model. `log P_lm` includes the end of the sentence.
         lm_weight: The factor on `log P_lm`, at least 0.
         length_bonus: Added for each unit: a word if `lm` has a word boundary, or else a token.
-        blank_penalty: Taken off the blank's log-probability in every frame.
         top_k: The most classes tried in a frame, or `None` for all.
         threshold: Drops the classes of a frame, and the prefixes, that are more than this many nats
             below the best. `None` drops none.
         hotwords: Sequences of classes to favour.
         hotword_bonus: Added wherever a hotword occurs, inside a longer word too.
-        merge_repeats: With `False`, each token takes one frame and only blanks are dropped.
-        batch_first: Whether the batch comes before the frames.
-        from_logits: Whether the scores still need a log-softmax.
+
+    Returns:
+        `Hypotheses`: `tokens` and `frames`, each (B, N, L), and `lengths` and `scores`, (B, N).
 
     Example:
-        >>> found = ctc_beam_decode(logits, lengths, lm=lm, batch_first=True, from_logits=True)
-        >>> best_of_first = found.tokens[0, 0, : found.lengths[0, 0]]
+        >>> probs = torch.tensor([[0.6, 0.4], [0.6, 0.4]])  # greedy decoding would give nothing
+        >>> found = ctc_beam_decode(probs.log(), n_best=2)
+        >>> found.lengths, found.scores.exp()
+        (tensor([1, 0]), tensor([0.6400, 0.3600]))
     """
     # The results' sizes depend on the scores, so a compiled graph has to stop here.
     decode = torch.compiler.disable(_decode) if torch.compiler.is_compiling() else _decode

@@ -24,9 +24,21 @@ def coco_loss(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """`ctc_weight` * CTC + (1 - `ctc_weight`) * modified OAXE, for each sequence.
+    """CoCO (Zhang et al. 2022): a mix of CTC and modified OAXE, for each sequence.
 
-    A term with weight 0 is not computed, and cannot make the loss infinite.
+    Its larger term accepts any word order, so it is for translation and not for speech.
+
+    Args:
+        ctc_weight: The loss is `ctc_weight * CTC + (1 - ctc_weight) * modified OAXE`. A term of
+            weight 0 is not computed, and cannot make the loss infinite.
+
+    Returns:
+        {loss}
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> coco_loss(probs.log(), [1, 2]), coco_loss(probs.log(), [2, 1])
+        (tensor(0.8292), tensor(0.9872))
     """
     return _coco_loss(
         log_probs,
@@ -55,7 +67,16 @@ def coco_terms(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
-    """Each sequence's CTC and modified OAXE losses, both differentiable, from one pass."""
+    """CoCO's two terms from one pass, for logging them or for learning their mix.
+
+    Returns:
+        Each sequence's CTC loss and its modified OAXE loss: two differentiable tensors of (B,).
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> coco_terms(probs.log(), [2, 1])  # only CTC minds the order
+        (tensor(3.6889), tensor(1.7838))
+    """
     terms = _coco_terms(
         log_probs,
         batch_first,
@@ -72,7 +93,15 @@ def coco_terms(
 
 
 class CoCOLoss(LossModule):
-    """`coco_loss` as a module."""
+    """`coco_loss` as a module.
+
+    It takes the options here, and the tensors when it is called.
+
+    Example:
+        >>> logits, targets = torch.randn(8, 2, 5), [[1, 2, 4], [3, 3]]
+        >>> CoCOLoss(reduction="none", ctc_weight=0.5, from_logits=True)(logits, targets).shape
+        torch.Size([2])
+    """
 
     _function = staticmethod(coco_loss)
 

@@ -30,33 +30,18 @@ def ctc_loss(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Connectionist temporal classification, as `torch.nn.functional.ctc_loss`.
+    """Connectionist temporal classification (Graves et al. 2006), as torch's `F.ctc_loss`.
 
-    Args:
-        log_probs: (T, B, V), (B, T, V) with `batch_first`, (T, V), or a `Projection`.
-        targets: Padded (B, S), or concatenated.
-        input_lengths: B frame counts. None means all T.
-        target_lengths: B token counts. None means each row up to its negative padding.
-        blank: The blank's class.
-        reduction: "none", "sum", "mean" (of each loss over its token count) or "token_mean".
-        zero_infinity: A target that does not fit its frames costs 0 instead of inf.
-        merge_repeats: If False, a path spells the target once its blanks are dropped. Each token
-            then takes one frame, and T >= S is enough.
-        wildcard: An integer of V or more that may stand in targets, for frames of unknown content.
-            It has probability 1 on every frame, so the loss can be negative.
-        from_logits: Pass raw logits: the log-softmax is fused in, which is much faster.
-        label_smoothing: The weight of each frame's mean of -log p over the V classes.
+    It is minus the log of the summed probability of all paths that spell the target once their
+    repeats are merged and their blanks dropped.
 
     Returns:
-        A scalar, or (B,) without a reduction.
+        {loss}
 
     Example:
-        >>> import torch
-        >>> logits, twice = torch.zeros(2, 3), torch.tensor([1, 1])
-        >>> ctc_loss(logits, twice, from_logits=True)  # no room for a blank in between
-        tensor(inf)
-        >>> ctc_loss(logits, twice, merge_repeats=False, from_logits=True)
-        tensor(1.0986)
+        >>> log_probs = torch.full((2, 2), 0.5).log()  # two frames; class 0 is the blank
+        >>> ctc_loss(log_probs, [1]).neg().exp()  # 1 1, 0 1 and 1 0 all spell it
+        tensor(0.7500)
     """
     return _ctc_loss(
         log_probs,
@@ -88,17 +73,14 @@ def ctc_align(
 ) -> Alignment:
     """The most probable CTC path through each target: forced alignment.
 
-    The arguments are those of `ctc_loss`.
-
     Returns:
-        Each frame's label and its position in the target, both (B, T), and the paths' scores, (B,).
-        A wildcard's frames have its value as their label.
+        An `Alignment`: `labels` and `target_index`, each (B, T), and `score`, (B,).
 
     Example:
-        >>> import torch
-        >>> log_probs = torch.eye(4)[[1, 3, 0, 3, 2]].log()
-        >>> ctc_align(log_probs, torch.tensor([1, 4, 2]), wildcard=4).labels
-        tensor([1, 4, 4, 4, 2])
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> alignment = ctc_align(probs.log(), [1, 2])
+        >>> alignment.labels, alignment.score.exp()
+        (tensor([1, 0, 2]), tensor(0.3360))
     """
     return Alignment(
         *_ctc_align(
@@ -129,16 +111,13 @@ def ctc_token_spans(
 ) -> Spans:
     """Each target token's frames on the path of `ctc_align`, and its mean probability there.
 
-    The arguments are those of `ctc_loss`.
-
     Returns:
-        Each token's first frame, the frame after its last, and that probability, all (B, S).
+        `Spans`: `start`, `end` and `confidence`, each (B, S).
 
     Example:
-        >>> import torch
-        >>> log_probs = torch.eye(4)[[1, 3, 0, 3, 2]].log()
-        >>> ctc_token_spans(log_probs, torch.tensor([1, 4, 2]), wildcard=4)[:2]
-        (tensor([0, 1, 4]), tensor([1, 4, 5]))
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> ctc_token_spans(probs.log(), [1, 2])
+        Spans(start=tensor([0, 2]), end=tensor([1, 3]), confidence=tensor([0.8000, 0.7000]))
     """
     return Spans(
         *_ctc_token_spans(
@@ -156,7 +135,15 @@ def ctc_token_spans(
 
 
 class CTCLoss(LossModule):
-    """`ctc_loss` as a module, in place of `torch.nn.CTCLoss`."""
+    """`ctc_loss` as a module, in place of `torch.nn.CTCLoss`.
+
+    It takes the options here, and the tensors when it is called.
+
+    Example:
+        >>> logits, targets = torch.randn(8, 2, 5), [[1, 2, 4], [3, 3]]
+        >>> CTCLoss(reduction="none", from_logits=True)(logits, targets).shape
+        torch.Size([2])
+    """
 
     _function = staticmethod(ctc_loss)
 

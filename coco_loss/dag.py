@@ -39,28 +39,12 @@ def dag_loss(
     """Minus the log of the sum over paths that emit the target, one token at each of their frames.
 
     A path goes from a sequence's first frame to its last. There is no blank, so targets carry their
-    own start and end tokens.
-
-    Args:
-        log_probs: (T, B, V), (B, T, V) with `batch_first`, (T, V), or a `Projection`.
-        links: (B, T, T) in either layout, or (T, T). `links[b, i, j]` is the log-probability of
-            going from frame i to frame j. It is used as given, even with `from_logits`, is read
-            only where i < j < the sequence's length, and gets a gradient.
-        targets: Padded (B, S), or concatenated.
-        input_lengths: (B,). `None` means all T.
-        target_lengths: (B,). `None` means each row up to its negative padding.
-        reduction: "none", "sum", "mean" (over each target's length, then the batch) or
-            "token_mean".
-        zero_infinity: A sequence with no path costs 0 instead of `inf`.
-        batch_first: The layout of `log_probs`.
-        from_logits: `log_probs` holds logits, and the log-softmax is fused in.
-        label_smoothing: The weight of the uniform cross entropy of all frames.
+    own start and end tokens. `links` gets a gradient too.
 
     Returns:
-        A scalar, or (B,) with `reduction="none"`: float32, or float64 for float64 scores.
+        {loss}
 
     Example:
-        >>> import torch
         >>> log_probs = torch.full((4, 2), 0.5).log()
         >>> links = torch.full((4, 4), 0.5).log()
         >>> # Two paths, through frame 1 or frame 2, each of three tokens and two links.
@@ -98,7 +82,6 @@ def dag_align(
         skips. `score` is (B,), and includes the links.
 
     Example:
-        >>> import torch
         >>> log_probs = torch.tensor([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0.9, 0.1]]).log()
         >>> dag_align(log_probs, torch.zeros(4, 4), torch.tensor([0, 1, 0])).target_index
         tensor([ 0, -1,  1,  2])
@@ -128,8 +111,7 @@ def dag_decode(
 ) -> tuple[Tensor, Tensor]:
     """The best class of each frame on one path, without a token that equals the one before.
 
-    A path's score is the sum of its links and of its frames' best log-probabilities. The other
-    arguments are those of `dag_loss`.
+    A path's score is the sum of its links and of its frames' best log-probabilities.
 
     Args:
         method: "lookahead" takes the best next step from each frame. "viterbi" finds the best path
@@ -141,7 +123,6 @@ def dag_decode(
         way to its last frame, or that uses NaN or +inf, has length 0.
 
     Example:
-        >>> import torch
         >>> log_probs = torch.eye(4).mul(10).log_softmax(1)  # frame t says t
         >>> links = torch.tensor([[0, 0.1, 0.8, 0.1], [0, 0, 0.5, 0.5], [0, 0, 0, 1], [0] * 4])
         >>> dag_decode(log_probs, links.log())
@@ -165,7 +146,6 @@ class DAGLoss(LossModule):
     """`dag_loss` as a module. It takes the options when built, and the tensors when called.
 
     Example:
-        >>> import torch
         >>> criterion = DAGLoss(reduction="sum", from_logits=True)
         >>> criterion(torch.zeros(2, 2), torch.zeros(2, 2), torch.tensor([0, 1])).exp()
         tensor(4.)

@@ -35,15 +35,19 @@ def ctc_greedy_decode(
 ) -> tuple[Tensor, Tensor]:
     """Each frame's best class, with repeats merged and blanks dropped.
 
-    Returns the tokens, (B, T) and padded with -1, and their lengths, (B,). `blank_penalty` is
-    taken off the blank's score first, so more of it gives longer output. Logits decode alike, so
-    `from_logits` changes nothing; it is here so that one set of options can serve every call.
-    With `merge_repeats=False` only the blanks are dropped.
+    Args:
+        blank: The blank's class.
+        merge_repeats: With `False`, only the blanks are dropped.
+        from_logits: Changes nothing, since logits decode alike. It lets one set of options serve
+            every call.
+
+    Returns:
+        The tokens, (B, T) and padded with -1, and their lengths, (B,).
 
     Example:
-        >>> import torch
-        >>> ctc_greedy_decode(torch.eye(3)[[1, 1, 0, 2]], merge_repeats=False)
-        (tensor([ 1,  1,  2, -1]), tensor(3))
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> ctc_greedy_decode(probs.log())
+        (tensor([ 1,  2, -1]), tensor(2))
     """
     tokens, lengths = _ctc_greedy_decode(
         log_probs, batch_first, input_lengths, blank, blank_penalty, merge_repeats

@@ -34,7 +34,18 @@ def gather_log_probs(
 ) -> Tensor:
     """Each frame's log-probabilities of chosen classes, without a full log-softmax.
 
-    `classes` is (B, K) and the result (B, T, K), whatever `batch_first` is. Classes may repeat.
-    Padded frames and negative classes give 0. It is differentiable.
+    A loss in plain torch that starts from these gets the fused passes over the vocabulary.
+
+    Args:
+        classes: (B, K), or (K,) for one sequence. They may repeat.
+
+    Returns:
+        (B, T, K), differentiable: float32, or float64 for float64 scores. Padded frames and
+        negative classes give 0.
+
+    Example:
+        >>> logits = torch.tensor([[1.0, 1.0, 2.0]]).log()
+        >>> gather_log_probs(logits, [2, 0], from_logits=True).exp()
+        tensor([[0.5000, 0.2500]])
     """
     return _gather_log_probs(log_probs, batch_first, from_logits, input_lengths, classes)

@@ -23,10 +23,22 @@ def glance_mask(
     *,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Picks `round(ratio * mismatches)` labelled frames of each sequence at random.
+    """Picks `round(ratio * mismatches)` labelled frames of each sequence at random, to be shown to
+    the decoder (Qian et al. 2021).
 
-    `predictions` is (B, T), each frame's predicted class, and `mismatches` counts the labelled
-    frames where it differs from the alignment. `alignment` may also be just its labels.
+    Args:
+        predictions: (B, T), each frame's predicted class.
+        alignment: An `Alignment`, or its labels. `mismatches` counts the labelled frames where the
+            prediction differs.
+        ratio: The frames to pick for each mismatch.
+        generator: The source of the randomness, in place of torch's default.
+
+    Returns:
+        Bool, (B, T).
+
+    Example:
+        >>> glance_mask(torch.tensor([[5, 5, 3, 5]]), torch.tensor([[1, 2, 3, -1]]), 0.5).sum()
+        tensor(1)
     """
     labels = alignment.labels if isinstance(alignment, Alignment) else alignment
     as_tensor(labels, "alignment")

@@ -23,10 +23,11 @@ def huggingface_ctc_loss(
         logits: (B, T, V).
         labels: (B, S). `ignore_index` and the blank are left out wherever they stand.
         logit_lengths: (B,), each sequence's frames.
-        blank_token_id, reduction, zero_infinity: `ctc_loss`'s `blank`, and so on.
+        blank_token_id: The blank's class.
+        ignore_index: The label of padding.
 
     Returns:
-        What `ctc_loss` does. Nothing waits for a GPU.
+        {loss}
 
     Example:
         >>> labels = torch.tensor([[1, 0, -100]])

@@ -18,7 +18,7 @@ _MANY_WORDS, _LIKELY_UNKNOWN = 1000, -2
 
 
 class NgramModel:
-    """A back-off n-gram model of order 1 to 6, for `ctc_beam_decode`.
+    r"""A back-off n-gram model of order 1 to 6, for `ctc_beam_decode`.
 
     It never changes, so threads may share it. It can be pickled for worker processes, which then
     do not need the file.
@@ -36,7 +36,12 @@ class NgramModel:
             of the model's units.
 
     Example:
-        >>> lm = NgramModel("words.arpa.gz", ["<pad>", "|", *"ABCDEFGHIJKLMNOPQRSTUVWXYZ'"], "|")
+        >>> header = "\\data\\\nngram 1=4\n\\1-grams:\n"
+        >>> with open("tokens.arpa", "w") as file:
+        ...     print(header + "-99 <s>\n-0.5 </s>\n-0.2 b\n-1.3 a\n\\end\\", file=file)
+        >>> lm = NgramModel("tokens.arpa", ["<blank>", "a", "b"])
+        >>> ctc_beam_decode(torch.tensor([[0.0, 0.6, 0.4]]).log(), lm=lm).tokens
+        tensor([[2]])
     """
 
     def __init__(

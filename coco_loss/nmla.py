@@ -55,27 +55,19 @@ def nmla_loss(
     It fine-tunes a model that CTC has trained. A target of under two tokens costs 0.
 
     Args:
-        log_probs: (T, B, V), (B, T, V) with `batch_first`, (T, V), or a `Projection`.
-        targets: Padded (B, S), concatenated, or a list of rows.
-        input_lengths: Each sequence's frames. `None` means all T.
-        target_lengths: Each target's tokens. `None` means up to its negative padding.
-        blank: The class that the collapse drops.
         reduction: "none", "sum", "mean" over the batch, or "token_mean", which takes one F1 from
             the batch's summed counts.
         ctc_weight: Gives `(1 - ctc_weight) * nmla_loss + ctc_weight * ctc_loss`, each reduced in
             its own way, from one pass over the scores.
         zero_infinity: A sequence that is too short for the CTC term costs 0 instead of `inf`.
-        from_logits: The scores are raw logits, and the log-softmax is fused in.
 
     Returns:
-        A scalar, or (B,) for "none".
+        {loss}
 
-    The output here is 1 2 3, and it has one of the target's two bigrams:
-
-    >>> import torch
-    >>> log_probs = torch.eye(5)[[1, 0, 2, 2, 3]].log()
-    >>> nmla_loss(log_probs, torch.tensor([1, 2, 4]))
-    tensor(0.5000)
+    Example:
+        >>> log_probs = torch.eye(5)[[1, 0, 2, 2, 3]].log()  # it says 1 2 3
+        >>> nmla_loss(log_probs, [1, 2, 4])  # one of the two bigrams
+        tensor(0.5000)
     """
     return _nmla_loss(
         log_probs,
@@ -94,10 +86,10 @@ def nmla_loss(
 class NMLALoss(LossModule):
     """`nmla_loss` as a module. It takes the options here, and the tensors when it is called.
 
-    >>> import torch
-    >>> criterion = NMLALoss(ctc_weight=0.1, from_logits=True, reduction="none")
-    >>> criterion(torch.randn(8, 2, 5), torch.tensor([[1, 2, 4], [3, 3, -100]])).shape
-    torch.Size([2])
+    Example:
+        >>> criterion = NMLALoss(ctc_weight=0.1, from_logits=True, reduction="none")
+        >>> criterion(torch.randn(8, 2, 5), [[1, 2, 4], [3, 3]]).shape
+        torch.Size([2])
     """
 
     _function = staticmethod(nmla_loss)

@@ -27,10 +27,21 @@ def oaxe_loss(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """Order-agnostic cross entropy: the cost of the best one-to-one map from tokens to frames.
+    """Order-agnostic cross entropy (Du et al. 2021): the cost of the best one-to-one map from
+    tokens to frames.
 
-    `min_prob` drops, after matching, the terms whose probability is below it. `mask` (bool, shaped
-    like `targets`, with T = S) gives the loss of the masked positions and their targets alone.
+    Args:
+        min_prob: Drops, after matching, the terms whose probability is below it.
+        mask: Bool and shaped like `targets`, with T = S. Only the masked positions and their
+            targets count, as in CMLM training.
+
+    Returns:
+        {loss}
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> oaxe_loss(probs.log(), [2, 1], reduction="sum").neg().exp()  # 0.7 x 0.8
+        tensor(0.5600)
     """
     return _oaxe_loss(
         log_probs,
@@ -59,7 +70,17 @@ def modified_oaxe_loss(
     from_logits: bool = False,
     label_smoothing: float = 0.0,
 ) -> Tensor:
-    """OAXE over all frames: an unmatched frame takes the token of a neighbouring match."""
+    """OAXE over all frames (Zhang et al. 2022): each unmatched frame takes the token of the match
+    on its left or on its right.
+
+    Returns:
+        {loss}
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> modified_oaxe_loss(probs.log(), [2, 1], reduction="sum").neg().exp()  # 0.8 x 0.3 x 0.7
+        tensor(0.1680)
+    """
     return _modified_oaxe_loss(
         log_probs,
         batch_first,
@@ -82,7 +103,16 @@ def oaxe_align(
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Alignment:
-    """The matching of `oaxe_loss`: one frame for each token."""
+    """The matching of `oaxe_loss`: one frame for each token.
+
+    Returns:
+        An `Alignment`: `labels` and `target_index`, each (B, T), and `score`, (B,).
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> oaxe_align(probs.log(), [2, 1]).labels
+        tensor([ 1, -1,  2])
+    """
     return Alignment(
         *_oaxe_align(log_probs, batch_first, from_logits, input_lengths, targets, target_lengths)
     )
@@ -97,7 +127,16 @@ def modified_oaxe_align(
     batch_first: bool = False,
     from_logits: bool = False,
 ) -> Alignment:
-    """The spans of `modified_oaxe_loss`: one token for each frame."""
+    """The spans of `modified_oaxe_loss`: one token for each frame.
+
+    Returns:
+        An `Alignment`: `labels` and `target_index`, each (B, T), and `score`, (B,).
+
+    Example:
+        >>> probs = torch.tensor([[0.1, 0.8, 0.1], [0.6, 0.3, 0.1], [0.1, 0.2, 0.7]])
+        >>> modified_oaxe_align(probs.log(), [2, 1]).labels
+        tensor([1, 1, 2])
+    """
     return Alignment(
         *_modified_oaxe_align(
             log_probs, batch_first, from_logits, input_lengths, targets, target_lengths
@@ -106,7 +145,17 @@ def modified_oaxe_align(
 
 
 class OAXELoss(LossModule):
-    """`oaxe_loss` as a module. `mask` goes to each call."""
+    """`oaxe_loss` as a module. `mask` goes to each call.
+
+    It takes the options here, and the tensors when it is called.
+
+    Example:
+        >>> logits, targets = torch.randn(8, 2, 5), [[1, 2, 4], [3, 3]]
+        >>> OAXELoss(reduction="none", min_prob=0.1, from_logits=True)(logits, targets).shape
+        torch.Size([2])
+    """
+
+    _function = staticmethod(oaxe_loss)
 
     def __init__(
         self,
@@ -141,7 +190,15 @@ class OAXELoss(LossModule):
 
 
 class ModifiedOAXELoss(LossModule):
-    """`modified_oaxe_loss` as a module."""
+    """`modified_oaxe_loss` as a module.
+
+    It takes the options here, and the tensors when it is called.
+
+    Example:
+        >>> logits, targets = torch.randn(8, 2, 5), [[1, 2, 4], [3, 3]]
+        >>> ModifiedOAXELoss(reduction="none", from_logits=True)(logits, targets).shape
+        torch.Size([2])
+    """
 
     _function = staticmethod(modified_oaxe_loss)
 

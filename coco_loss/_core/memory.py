@@ -25,7 +25,11 @@ _idle: list[mmap.mmap] = []
 
 
 def empty_cache() -> None:
-    """Frees the CPU buffers that are kept for the next call."""
+    """Frees the large CPU buffers that are kept for the next call, such as the last gradient's.
+
+    Example:
+        >>> empty_cache()
+    """
     _idle.clear()
 
 

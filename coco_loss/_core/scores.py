@@ -17,8 +17,19 @@ SCHEMA = "Tensor log_probs, Tensor? weight, Tensor? bias, ScalarType? matmul_dty
 class Projection:
     """Stands for `F.linear(hidden, weight, bias)` wherever scores are accepted.
 
-    The logits are made a chunk at a time and never exist in full. `hidden` is laid out as the
-    scores would be, with the hidden size in place of V. A Projection implies `from_logits=True`.
+    The logits are made a chunk at a time and never exist in full, and the result is exact. A
+    Projection implies `from_logits=True`.
+
+    Args:
+        hidden: Laid out as the scores would be, with the hidden size H in place of V.
+        weight: (V, H).
+        bias: (V,), or `None`.
+
+    Example:
+        >>> head, hidden = torch.nn.Linear(16, 1000), torch.randn(50, 2, 16)
+        >>> loss = ctc_loss(Projection(hidden, head.weight, head.bias), [[7, 8], [9]])
+        >>> torch.allclose(loss, ctc_loss(head(hidden), [[7, 8], [9]], from_logits=True))
+        True
     """
 
     hidden: Tensor

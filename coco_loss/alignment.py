@@ -71,4 +71,4 @@ def empty_spans(
 
 def aligner(name: str, options: str = "", fake: Fake = _empty_alignment) -> Reader:
     """A binding made by `define_aligner`. `options` is the schema of the aligner's own options."""
-    return Reader(name, f"{_SHARED}, {options}" if options else _SHARED, 3, fake)
+    return Reader(name, f"{_SHARED}, {options}" if options else _SHARED, 3, fake, takes_shards=True)

@@ -11,6 +11,7 @@ from ._core.arguments import Lengths, Parameters
 from ._core.chunks import source_of
 from ._core.dispatch import as_base_class, detached, why_not_run
 from ._core.native import native
+from ._core.readers import refuse_shards
 from ._core.scores import Projection, Scores, as_scores
 from .ngram import NgramModel
 
@@ -120,6 +121,8 @@ def _decode(
 ) -> Hypotheses:
     if not (lm is None or isinstance(lm, NgramModel)):
         raise TypeError(f"lm must be an NgramModel, not {type(lm).__name__}")
+    if as_scores(log_probs).are_distributed():
+        refuse_shards()
     scores = Scores(*[as_base_class(detached(part)) for part in as_scores(log_probs)])
     converted = _PARAMETERS.convert([as_base_class(given[name]) for name in _PARAMETERS.names])
     options = _PARAMETERS.by_name(converted)

@@ -11,7 +11,6 @@ from .arguments import Parameters
 from .chunks import source_of
 from .dispatch import Registered
 from .native import native
-from .private_torch import is_watched
 from .scores import SCHEMA, Scores
 
 Gradients = Sequence[Tensor | None]
@@ -44,9 +43,7 @@ class Backward:
     ) -> Gradients | None:
         """`rest` starts with the upstream gradient, the state, the tokens and `batch_first`."""
         sums = None if scores.weight is None else scores.new_gradients(wanted)
-        values, chunks = source_of(scores, rest[3], sums)
-        if chunks is not None and lengths is not None:
-            chunks.skip_padding(lengths)
+        values, chunks = source_of(scores, rest[3], sums, lengths)
         found = self.kernel(values, chunks, *rest)
         return (found, None, None) if isinstance(found, Tensor) else found
 
@@ -67,10 +64,10 @@ class Backward:
         values, weight, bias, lengths, state, *early = saved
         # Under create_graph only the operator can refuse a second derivative.
         is_recording = torch.is_grad_enabled()
-        scores = Scores(values, weight, bias, ctx.matmul_dtype)
-        is_eager = (
-            not (is_recording or is_watched()) and scores.are_plain() and native.is_plain(upstream)
-        )
+        scores = Scores(values, weight, bias, *ctx.settings)
+        if is_recording and scores.shard is not None:
+            refuse_double_backward()
+        is_eager = not is_recording and scores.skip_dispatcher() and native.is_plain(upstream)
         if early and not is_recording:
             # In place unless they are needed again: a copy would be as large as the weight.
             scale = Tensor.mul_ if is_eager and not private_torch.keeps_graph() else Tensor.mul
@@ -80,5 +77,5 @@ class Backward:
             ]
         rest: tuple[Any, ...] = wanted, lengths, upstream, state, *ctx.options
         found = self._run(scores, *rest) if is_eager else None
-        found = found or self.registered(*scores, *rest)
+        found = found or self.registered(*scores[:4], *rest)
         return [gradient if want else None for gradient, want in zip(found, wanted, strict=True)]

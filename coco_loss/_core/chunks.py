@@ -82,10 +82,10 @@ class ChunkedLogits:
         self._skips_padding = False
         self._margin = 0  # the rows that the buffer has before a chunk; it has twice as many after
         budget = CHUNK_BYTES * (1 if hidden.is_cpu else _GPU_CHUNK_FACTOR)
+        # Every process must cut at the same rows, whatever its own share of the classes.
+        classes = len(weight) if scores.shard is None else scores.shard.widest()
         # With fewer rows than half the hidden size, the time goes into reading the weight.
-        self._capacity = max(
-            budget // max(len(weight) * dtype.itemsize, 1), weight.shape[1] // 2, 1
-        )
+        self._capacity = max(budget // max(classes * dtype.itemsize, 1), weight.shape[1] // 2, 1)
         self._held: tuple[Span, Tensor] | None = None
 
     def _by_sequence(self, frames: Tensor) -> Tensor:
@@ -129,12 +129,12 @@ class ChunkedLogits:
     def _gradient_buffer(self) -> Tensor:
         return self._new_buffer(1) if self._margin else self._buffer
 
-    def groups(self) -> list[Span]:
+    def groups(self, first: int, end: int) -> list[Span]:
         """Runs of whole sequences that fit one chunk, or single sequences that need several."""
-        bounds = [0]
-        while (first := bounds[-1]) < len(self._hidden):
+        bounds = [first]
+        while (first := bounds[-1]) < end:
             fitting = bisect.bisect_right(self._starts, self._starts[first] + self._capacity) - 1
-            bounds.append(max(fitting, first + 1))
+            bounds.append(min(max(fitting, first + 1), end))
         return list(itertools.pairwise(bounds))
 
     def _rows_of(self, first: int, end: int) -> list[Span]:
@@ -209,12 +209,18 @@ class ChunkedLogits:
 
 
 def source_of(
-    scores: Scores, batch_first: bool, gradients: list[Tensor | None] | None = None
-) -> tuple[Tensor, ChunkedLogits | None]:
+    scores: Scores,
+    batch_first: bool,
+    gradients: list[Tensor | None] | None = None,
+    input_lengths: Tensor | None = None,
+) -> tuple[Tensor, object]:
     """A binding's first two arguments."""
-    if scores.weight is None:
-        if scores.bias is not None:
-            raise ValueError("Projection: a bias needs a weight")
-        return scores.values, None
-    chunks = ChunkedLogits(scores, batch_first, gradients)
-    return chunks.outline, chunks
+    if scores.weight is None and scores.bias is not None:
+        raise ValueError("Projection: a bias needs a weight")
+    values, chunks = scores.values, None
+    if scores.weight is not None:
+        chunks = ChunkedLogits(scores, batch_first, gradients)
+        values = chunks.outline
+        if input_lengths is not None:
+            chunks.skip_padding(input_lengths)
+    return values, chunks if scores.shard is None else (chunks, scores.shard)

@@ -21,7 +21,7 @@ from .dispatch import Registered
 from .native import native
 from .private_torch import is_watched
 from .readers import waits_for_lengths
-from .scores import SCHEMA, Projection, Scores, as_scores
+from .scores import SCHEMA, Projection, Scores, as_scores, call_on_shards
 
 _NO_GRADIENTS = None, None, None
 
@@ -58,8 +58,7 @@ class Differentiable:
         return False
 
     def __call__(self, log_probs: Tensor | Projection, *arguments: Any) -> Tensor:
-        watched = is_watched()
-        if not watched and isinstance(log_probs, Tensor):
+        if not is_watched() and isinstance(log_probs, Tensor):
             needs_gradient = log_probs.requires_grad and torch.is_grad_enabled()
             solved = self.kernel(log_probs, None, needs_gradient, False, *arguments)
             if solved is not None:
@@ -68,18 +67,16 @@ class Differentiable:
                 return _join_tensor(log_probs, (self.backward, self._options_of(arguments), solved))
 
         scores, converted = as_scores(log_probs), self.parameters.convert(arguments)
+        if scores.are_distributed():
+            return call_on_shards(self, scores, self.parameters, converted)
         wanted = scores.requiring_grad() if torch.is_grad_enabled() else [False] * 3
         refuse_forward_mode(*scores.tensors())
-        solved = (
-            self._run(scores, wanted, converted, False)
-            if not watched and scores.are_plain()
-            else None
-        )
+        solved = self._run(scores, wanted, converted, False) if scores.skip_dispatcher() else None
         if solved is None:
             return self._call_registered(scores, wanted, converted)[0]
         if not any(wanted):
             return solved[0]
-        return _join_graph(*scores.tensors(), (self, scores.matmul_dtype, converted, *solved))
+        return _join_graph(*scores.tensors(), (self, scores[3:], converted, *solved))
 
     def _takes_gradients_early(
         self, scores: Scores, wanted: Sequence[bool], arguments: Sequence[Any]
@@ -108,7 +105,7 @@ class Differentiable:
         self, scores: Scores, wanted: Sequence[bool], arguments: Sequence[Any]
     ) -> tuple[Tensor, ...]:
         waits = waits_for_lengths(self.parameters.by_name(arguments))
-        return self.registered(*scores, wanted, *arguments, waits=waits)
+        return self.registered(*scores[:4], wanted, *arguments, waits=waits)
 
     def _run_registered(self, *inputs: Any) -> tuple[Tensor, ...] | None:
         solved = self._run(Scores(*inputs[:4]), inputs[4], inputs[5:], True)
@@ -162,7 +159,7 @@ class Differentiable:
         saved = list(ctx.saved_tensors)
         if ctx.unsolved is not None:
             with torch.no_grad():
-                scores = Scores(*saved[:3], ctx.matmul_dtype)  # type: ignore[call-arg]
+                scores = Scores(*saved[:3], *ctx.settings)
                 saved[4] = self._call_registered(scores, ctx.wanted, ctx.unsolved)[1]
         return saved
 
@@ -175,7 +172,7 @@ class Differentiable:
         tokens: int,
         early: Gradients,
     ) -> None:
-        values, weight, bias, ctx.matmul_dtype = scores
+        values, weight, bias, *ctx.settings = scores
         ctx.options = tokens, *self._options_of(arguments)
         # A Projection packs its frames by these, and the caller may reuse the original.
         lengths = None if weight is None or arguments[2] is None else arguments[2].clone()
@@ -189,10 +186,8 @@ class _Eager(torch.autograd.Function):
     def forward(
         ctx: Any, values: Tensor, weight: Tensor | None, bias: Tensor | None, solved: Any
     ) -> Tensor:
-        ctx.operation, matmul_dtype, arguments, result, state, tokens, early = solved
-        ctx.operation.save(
-            ctx, (values, weight, bias, matmul_dtype), arguments, state, tokens, early
-        )
+        ctx.operation, settings, arguments, result, state, tokens, early = solved
+        ctx.operation.save(ctx, (values, weight, bias, *settings), arguments, state, tokens, early)
         return result
 
     @staticmethod
@@ -219,7 +214,7 @@ class _EagerTensor(torch.autograd.Function):
             if gradient is not None:
                 return gradient, None
         rest = [True, False, False], None, upstream, state, *ctx.options
-        return ctx.backward_pass.registered(*Scores(values), *rest)[0], None
+        return ctx.backward_pass.registered(*Scores(values)[:4], *rest)[0], None
 
 
 _join_tensor = private_torch.bare_apply(_EagerTensor)

@@ -16,7 +16,7 @@ from .dispatch import Registered
 from .losses import Loss
 from .native import native
 from .private_torch import is_watched
-from .scores import Projection, as_scores
+from .scores import Projection, as_scores, call_on_shards
 
 _registered_backward = Registered(
     "input_backward",
@@ -42,12 +42,17 @@ class LossWithInput(Loss):
     def __call__(self, log_probs: Tensor | Projection, *arguments: Any) -> Tensor:
         input = arguments[-1]
         refuse_forward_mode(input)
+        if (scores := as_scores(log_probs)).are_distributed():
+            converted = self.parameters.convert((*arguments, False))
+            return call_on_shards(
+                lambda *local: self(*local[:-1]), scores, self.parameters, converted
+            )
         if not (isinstance(input, Tensor) and input.requires_grad and torch.is_grad_enabled()):
             return super().__call__(log_probs, *arguments, False)
-        scores, given = as_scores(log_probs), (*arguments, True)
+        given = (*arguments, True)
         refuse_forward_mode(*scores.tensors())
         wanted = scores.requiring_grad()
-        is_eager = not is_watched() and scores.are_plain()
+        is_eager = scores.skip_dispatcher()
         is_usual = is_eager and scores.weight is None
         solved = self._run(scores, wanted, given, False) if is_usual else None
         converted = given if solved else self.parameters.convert(given)
@@ -55,7 +60,7 @@ class LossWithInput(Loss):
             solved = self._run(scores, wanted, converted, False)
         if not solved:
             return self._call_registered(scores, wanted, converted)[0]
-        return _join(*scores.tensors(), input, (self, scores.matmul_dtype, converted, *solved))
+        return _join(*scores.tensors(), input, (self, scores[3:], converted, *solved))
 
     def _run_fake(self, *inputs: Any) -> tuple[Tensor, ...]:
         result, state, *early = super()._run_fake(*inputs)
@@ -113,8 +118,8 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        ctx.operation, matmul_dtype, arguments, result, *kept = inputs[-1]
-        ctx.operation.save(ctx, (*inputs[:3], matmul_dtype), arguments, *kept)
+        ctx.operation, settings, arguments, result, *kept = inputs[-1]
+        ctx.operation.save(ctx, (*inputs[:3], *settings), arguments, *kept)
         return result
 
     @staticmethod

@@ -1,14 +1,17 @@
 """A call's scores: a tensor, or hidden states with the output layer that makes them."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .arguments import as_tensor
 from .native import native
+from .private_torch import is_watched
+from .shards import Shard
 
 SCHEMA = "Tensor log_probs, Tensor? weight, Tensor? bias, ScalarType? matmul_dtype"
 
@@ -38,12 +41,13 @@ class Projection:
 
 
 class Scores(NamedTuple):
-    """The operators' first arguments. Their sizes may be symbolic."""
+    """All but `shard` are the operators' first arguments. Their sizes may be symbolic."""
 
     values: Tensor
     weight: Tensor | None = None
     bias: Tensor | None = None
     matmul_dtype: torch.dtype | None = None  # a Projection's, under autocast
+    shard: Shard | None = None  # if these are one process's part of DTensors
 
     def tensors(self) -> tuple[Tensor, Tensor | None, Tensor | None]:
         return self.values, self.weight, self.bias
@@ -53,6 +57,17 @@ class Scores(NamedTuple):
 
     def are_plain(self) -> bool:
         return all(tensor is None or native.is_plain(tensor) for tensor in self.tensors())
+
+    def are_distributed(self) -> bool:
+        # The module is slow to import, and whoever has a DTensor has done it.
+        module = sys.modules.get("torch.distributed.tensor")
+        return module is not None and any(
+            isinstance(part, module.DTensor) for part in self.tensors()
+        )
+
+    def skip_dispatcher(self) -> bool:
+        """A shard has no operator, since it talks to other processes."""
+        return self.shard is not None or (not is_watched() and self.are_plain())
 
     def dtype(self) -> torch.dtype:
         """Of the logits."""
@@ -87,7 +102,9 @@ class Scores(NamedTuple):
         ]
 
 
-def as_scores(log_probs: Tensor | Projection) -> Scores:
+def as_scores(log_probs: Tensor | Projection | Scores) -> Scores:
+    if isinstance(log_probs, Scores):
+        return log_probs
     if not isinstance(log_probs, Projection):
         return Scores(as_tensor(log_probs, "log_probs"))
     hidden = as_tensor(log_probs.hidden, "Projection: hidden")
@@ -101,3 +118,9 @@ def as_scores(log_probs: Tensor | Projection) -> Scores:
         and hidden.dtype is not torch.float64
     )
     return Scores(hidden, weight, bias, torch.get_autocast_dtype(device) if autocast else None)
+
+
+def call_on_shards(*arguments: Any) -> Any:
+    from . import dtensors
+
+    return dtensors.call(*arguments)

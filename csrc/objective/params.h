@@ -7,13 +7,23 @@ namespace coco {
 
 enum class Reduction { none, sum, mean, token_mean };
 
+// For sums over a batch that is divided among processes. A kernel runs once to leave its own part
+// of them here, and again when they are known.
+struct BatchSums {
+  static constexpr int kMost = 2;
+  double* values;  // null if the whole batch is here
+  bool are_known;
+};
+
 // Checks the labels, numbers the slots, and works out each term's share of the result.
 struct Prepare {
   Table table;
   Labels labels;
   Reduction reduction;
   double weight[kForms];
-  Array token_counts;  // (B), optional: what the means divide by, in place of the targets' lengths
+  Array token_counts;   // (B), optional: what the means divide by, in place of the targets' lengths
+  int64_t whole_batch;  // with the sequences that other processes have
+  BatchSums batch_sums;
 };
 
 // The first member of a solver's parameters. The solver stores each sequence's loss as the term of

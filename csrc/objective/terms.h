@@ -17,11 +17,26 @@ template <class Real>
 COCO_INLINE void store_shares(const Prepare& job, int64_t b, double batch_tokens) {
   const Sequence<Real> sequence(job.table, b);
   const double divisor = job.reduction == Reduction::mean
-                             ? larger(tokens_counted<Real>(job, b), 1.0) * double(job.table.batch)
+                             ? larger(tokens_counted<Real>(job, b), 1.0) * double(job.whole_batch)
                              : larger(batch_tokens, 1.0);
   const double scale = 1 / divisor;
   for (int form = 0; form < kForms; ++form)
     sequence.header().share[form] = job.weight[form] * scale;
+}
+
+// Turns each thread's `parts` into the whole batch's sums. False if those are not known yet.
+template <class Team, class... Parts>
+COCO_INLINE bool sum_over_batch(Team& team, const BatchSums& sums, Parts&... parts) {
+  static_assert(sizeof...(parts) <= BatchSums::kMost);
+  ((parts = team.sum(parts)), ...);
+  if (!sums.values) return true;
+  double* value = sums.values;
+  if (sums.are_known) {
+    ((parts = *value++), ...);
+  } else if (team.leads()) {
+    ((*value++ = parts), ...);
+  }
+  return sums.are_known;
 }
 
 // The mean over tokens needs every sequence to have been started.
@@ -30,7 +45,7 @@ COCO_INLINE void share_by_token_count(Team& team, const Prepare& job) {
   double tokens = 0;
   for (int64_t b = team.rank(); b < job.table.batch; b += team.size())
     tokens += tokens_counted<Real>(job, b);
-  tokens = team.sum(tokens);
+  if (!sum_over_batch(team, job.batch_sums, tokens)) return;
   for (int64_t b = team.rank(); b < job.table.batch; b += team.size())
     store_shares<Real>(job, b, tokens);
 }

@@ -113,6 +113,10 @@ class Backend {
     return empty_as(shape.tuple(), dtype);
   }
 
+  Output zeros(const Shape& shape, Dtype dtype) const {
+    return Output::of(empty(shape, dtype).tensor.attr("zero_")());
+  }
+
   Output empty_as(const py::tuple& shape, Dtype dtype) const {
     PyObject* arguments[] = {shape.ptr(), torch().dtypes[int(dtype)].ptr(), torch_device_.ptr()};
     return Output::of(stolen(

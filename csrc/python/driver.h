@@ -2,6 +2,7 @@
 #pragma once
 
 #include "objective/params.h"
+#include "python/gather.h"
 #include "python/labels.h"
 #include "python/own_input.h"
 #include "vocab/table.h"
@@ -37,7 +38,10 @@ inline Table table_of(const Source& source, int64_t most_frames, int64_t most_to
           from_logits || source.is_projected(),
           fraction(label_smoothing, "label_smoothing"),
           nullptr,
-          0};
+          0,
+          source.own_classes,
+          source.shards > 1,
+          false};
 }
 
 class Driver {
@@ -75,7 +79,7 @@ class Driver {
     ((prepare.weight[Solvers::kForm] = terms.weight), ...);
     (lend_input_weights(terms.solver), ...);
     const auto gather_and_solve = [&](Range sequences, bool finishes) {
-      source_.read(sequences, [&](const Frames& scores) { backend.run(Gather{table, scores}); });
+      gather(source_, table, sequences);
       ((terms.solver.task = {table, sequences, needs_weights}), ...);
       if constexpr (!std::is_void_v<Joint>) {
         if (backend.has<Joint>() && ((terms.weight != 0) && ...))
@@ -89,7 +93,7 @@ class Driver {
 
   // Its terms have no weight yet.
   Prepare preparation(Reduction reduction) const {
-    return {table, placed_.labels, reduction, {}, token_counts};
+    return {table, placed_.labels, reduction, {}, token_counts, source_.whole_batch, {}};
   }
 
   // The frame of `run`, for a loss with passes of its own. gather_and_solve(sequences, finishes)
@@ -99,7 +103,8 @@ class Driver {
                   const Finish& finish) {
     Backend& backend = source_.backend;
     source_.in_one_go([&] {
-      backend.run(prepare);
+      prepare.reduction == Reduction::token_mean ? source_.run_on_whole_batch(prepare)
+                                                 : backend.run(prepare);
       if (const auto groups = source_.early_groups()) {
         for (const auto& [first, end] : *groups) {
           gather_and_solve({first, end}, false);

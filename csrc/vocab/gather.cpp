@@ -70,7 +70,7 @@ class FrameGroup {
       const Sequence<Real> owner = sequence(lane);
       const int64_t t = run_.t[first_ + lane];
       totals.template store<kSmooth>(owner, t, [=](const V& values) { return values[lane]; });
-      add_wildcard<kLogits>(team, owner, t);
+      if (!table_.is_shard) add_wildcard<kLogits>(team, owner, t);
     }
   }
 
@@ -78,6 +78,10 @@ class FrameGroup {
   COCO_INLINE Sequence<Real> sequence(int lane) const { return {table_, run_.b[first_ + lane]}; }
   COCO_INLINE const Storage* row(int lane) const {
     return rows_[smaller(first_ + lane, run_.count - 1)];
+  }
+  COCO_INLINE Real first_top(int lane) const {
+    lane = smaller(lane, count_ - 1);
+    return starting_top<kLogits>(table_, sequence(lane), run_.t[first_ + lane]);
   }
   COCO_INLINE void pick(int lane) const {
     pick_scores<true>(sequence(lane), run_.t[first_ + lane], row(lane), 1, 0, 1);
@@ -87,7 +91,7 @@ class FrameGroup {
     V tops{};
     FrameSums<V> all;
     for (int lane = 0; lane < count_; ++lane) {
-      Real top = initial_top<Real>(kLogits);
+      Real top = first_top(lane);
       FrameSums<double> sums;
       do {
         sums = sum_row<kLogits, kSmooth>(row(lane), rows_.width, row(lane + 1), top);
@@ -109,7 +113,7 @@ class FrameGroup {
     const auto maximum = [](V a, V b) { return larger(a, b); };
     V peaks[kSize], others[kSize], deficit[kSize], unmasked[kSize];
     for (int lane = 0; lane < kSize; ++lane)
-      peaks[lane] = fold_lanes(row(lane), rows_.width, initial_top<Real>(kLogits), maximum);
+      peaks[lane] = fold_lanes(row(lane), rows_.width, first_top(lane), maximum);
     const V tops = across_each(peaks, maximum);
     for (int lane = 0; lane < kSize; ++lane) {
       FrameSums<V> sums;
@@ -157,7 +161,7 @@ void gather(const Context& context, const Table& table, const Frames& scores) {
                          sequence, run.t[at],
                          frame_start<Storage>(scores, scores.values, run.b[at], run.t[at]),
                          scores.values.stride[2], 0, 1);
-                     add_wildcard<false>(team, sequence, run.t[at]);
+                     if (!table.is_shard) add_wildcard<false>(team, sequence, run.t[at]);
                    }
                  }
                });

@@ -8,11 +8,10 @@ namespace {
 // Each thread keeps its sums relative to the largest score it has seen.
 template <bool kLogits, bool kSmooth, class Storage, class Real>
 COCO_DEVICE void sum_frame(Team& team, const Sequence<Real>& sequence, int64_t t,
-                           const Storage* row, int64_t classes, int64_t stride) {
+                           const Storage* row, int64_t classes, int64_t stride, Real top) {
   // These wait for arithmetic and not for memory, and would run out of registers.
   constexpr bool kIsHeavy = sizeof(Storage) == 8 ? kLogits : sizeof(Storage) == 2 && kSmooth;
   constexpr int kAtOnce = kIsHeavy ? kInFlight / 2 : kInFlight;
-  Real top = initial_top<Real>(kLogits);
   FrameSums<Real> mine;
   const auto raise_top = [&](Real raised) {
     mine.raise_top(top, raised);
@@ -53,10 +52,12 @@ struct GatherFrame : NoSpace {
     if (t >= sequence.frames || !sequence.frame(t).is_live) return;
     const Storage* row = frame_start<Storage>(job.scores, job.scores.values, b, t);
     const int64_t stride = job.scores.values.stride[2];
-    if constexpr (kLogits || kSmooth)
-      sum_frame<kLogits, kSmooth>(team, sequence, t, row, job.table.classes, stride);
+    if constexpr (kLogits || kSmooth) {
+      sum_frame<kLogits, kSmooth>(team, sequence, t, row, job.scores.classes, stride,
+                                  starting_top<kLogits>(job.table, sequence, t));
+    }
     pick_scores<kLogits || kSmooth>(sequence, t, row, stride, team.rank(), team.size());
-    add_wildcard<kLogits>(team, sequence, t);
+    if (!job.table.is_shard) add_wildcard<kLogits>(team, sequence, t);
   }
 
   Gather job;

@@ -62,6 +62,11 @@ COCO_INLINE Real initial_top(bool from_logits) {
   return from_logits ? Format<Real>::kLowest : kImpossibleBelow + kMaskGap;
 }
 
+template <bool kLogits, class Real>
+COCO_INLINE Real starting_top(const Table& table, const Sequence<Real>& sequence, int64_t t) {
+  return !kLogits && table.knows_tops ? sequence.frame(t).top : initial_top<Real>(kLogits);
+}
+
 template <class Real>
 COCO_INLINE void poison(const Sequence<Real>& sequence) {
 #ifdef __CUDA_ARCH__
@@ -106,17 +111,18 @@ struct FrameTotals {
 template <bool kSummed, class Storage, class Real>
 COCO_INLINE void pick_scores(const Sequence<Real>& sequence, int64_t t, const Storage* frame,
                              int64_t stride, int first, int step) {
-  const int32_t* classes = sequence.class_of_slot();
   Real* row = sequence.row(t);
   bool usable = true;
   for (int slot = first; slot < sequence.class_slots; slot += step) {
-    const Real score = row[slot] = widen(frame[classes[slot] * stride]);
+    const int column = sequence.column_of(slot);
+    const Real score = row[slot] = column == kUnmatched ? 0 : widen(frame[column * stride]);
     usable &= kSummed || score < Real(kInfinity);
   }
   if (!usable) poison(sequence);
 }
 
-// The last step for a frame, once the team has stored its totals and picked its scores.
+// The last step for a frame, once the team has stored its totals and picked its scores. A
+// shard's table has them only after the exchange.
 template <bool kLogits, class Team, class Real>
 COCO_INLINE void add_wildcard(Team& team, const Sequence<Real>& sequence, int64_t t) {
   if (__builtin_expect(!sequence.has_wildcard(), true)) return;

@@ -17,6 +17,10 @@ struct Table {
   double label_smoothing;
   char* state;
   int64_t state_bytes;
+  // The classes whose scores are here: all V, unless other processes have the rest (see shards/).
+  Range own_classes;
+  bool is_shard;
+  bool knows_tops;  // each frame's `top` is that of all shards already
 };
 
 // What a negative label means.
@@ -43,7 +47,7 @@ struct Labels {
 // frame t of sequence b is row starts[b] + t - rows.begin.
 struct Frames {
   Array values;             // with the strides of sequence, frame and class
-  int64_t length, classes;  // T and V
+  int64_t length, classes;  // T, and V or a shard's part of it
   Range sequences;
   const int64_t* starts;  // (B + 1)
   Range rows;

@@ -17,13 +17,13 @@ constexpr bool is_written_once(bool streams) {
 template <bool kSoftmax, bool kUniform, bool kStream, class Storage, class Real>
 COCO_INLINE void write_frame(const Sequence<Real> sequence, const FrameGradient<Real> frame,
                              const Storage* scores, const Storage* next_scores, Storage* gradient,
-                             const Storage* next_gradient, int64_t classes, int64_t width,
-                             Real* by_class) {
+                             const Storage* next_gradient, int64_t width, Real* by_class) {
   const auto take_weights_off = [&](auto* row) {
-    for (int slot = 0; frame.weights && slot < sequence.class_slots; ++slot)
-      row[class_in_range(sequence, slot, classes)] -= frame.dense * frame.weights[slot];
-    if (frame.matched_slot != kNoSlot)
-      row[class_in_range(sequence, frame.matched_slot, classes)] -= frame.path;
+    for_each_column(sequence, 0, frame.weights ? sequence.class_slots : 0, 1,
+                    [&](int64_t at, int slot) { row[at] -= frame.dense * frame.weights[slot]; });
+    if (frame.matched_slot == kNoSlot) return;
+    if (const int at = sequence.column_of(frame.matched_slot); at != kUnmatched)
+      row[at] -= frame.path;
   };
   constexpr bool kOnce = is_written_once<Storage>(kStream);
   const auto sparse_at = [=](int64_t first) {
@@ -45,8 +45,8 @@ COCO_INLINE void write_frame(const Sequence<Real> sequence, const FrameGradient<
     write([=](int64_t) { return splat<Vector<Real>>(frame.constant); });
   }
   if constexpr (kOnce) {
-    for (int slot = frame.slots.begin; slot < frame.slots.end; ++slot)
-      by_class[class_in_range(sequence, slot, classes)] = 0;
+    for_each_column(sequence, frame.slots.begin, frame.slots.end, 1,
+                    [&](int64_t at, int) { by_class[at] = 0; });
   } else {
     take_weights_off(gradient);
   }
@@ -83,8 +83,7 @@ void scatter(const Context& context, const Scatter& job) {
           for (; at < run.count && run.b[at] == b; ++at) {
             write_frame<kSoftmax, kUniform, kStream>(
                 sequence, {sequence, factors, run.t[at]}, space.in[at], space.in.after(at),
-                space.out[at], space.out.after(at), job.table.classes, space.out.width,
-                space.by_class);
+                space.out[at], space.out.after(at), space.out.width, space.by_class);
           }
         }
         space.out.write();

@@ -94,13 +94,13 @@ struct ScatterFrame {
   COCO_DEVICE void operator()(Team& team, int64_t b, int64_t t, Storage* put_aside) const {
     const auto sequence = Sequence<Real>::untrusted(job.table, b);
     const FrameGradient<Real> frame(sequence, {job, sequence, b}, t);
-    const int64_t classes = job.table.classes;
+    const int64_t classes = job.scores.classes;
     const Storage* in = frame_start<Storage>(job.scores, job.scores.values, b, t);
     Storage* out = frame_start<Storage>(job.scores, job.gradient, b, t);
     const int64_t in_stride = job.scores.values.stride[2], out_stride = job.gradient.stride[2];
     const auto for_each_slot = [&](auto visit) {
-      for (int slot = frame.slots.begin + team.rank(); slot < frame.slots.end; slot += team.size())
-        visit(class_in_range(sequence, slot, classes), slot);
+      for_each_column(sequence, frame.slots.begin + team.rank(), frame.slots.end, team.size(),
+                      visit);
     };
     const auto of_score = [&](Real score) {
       return frame.template of_score<kSoftmax, kUniform, Storage>(score);

@@ -39,9 +39,13 @@ struct Factors {
   bool is_poisoned;
 };
 
-template <class Real>
-COCO_INLINE int64_t class_in_range(const Sequence<Real>& sequence, int slot, int64_t classes) {
-  return smaller<uint32_t>(sequence.class_of_slot()[slot], classes - 1);
+// Calls visit(column, slot) for the slots `first`, `first + step`, ... whose class is here.
+template <class Real, class Visit>
+COCO_INLINE void for_each_column(const Sequence<Real>& sequence, int first, int end, int step,
+                                 Visit visit) {
+  for (int slot = first; slot < end; slot += step) {
+    if (const int64_t column = sequence.column_of(slot); column != kUnmatched) visit(column, slot);
+  }
 }
 
 template <class Real>

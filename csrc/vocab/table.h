@@ -103,6 +103,12 @@ class Sequence {
   COCO_INLINE int32_t* occurrences() const { return list(2); }
   COCO_INLINE int32_t* first_occurrence() const { return list(3); }
 
+  // Where a slot's class lies among the scores that are here, or kUnmatched.
+  COCO_INLINE int column_of(int slot) const {
+    const uint32_t column = class_of_slot()[slot] - first_class_;
+    return column < columns_ ? column : kUnmatched;
+  }
+
   // A frame's scores by slot, until a dense solver replaces them with its weights.
   COCO_INLINE Real* row(int64_t t) const { return reinterpret_cast<Real*>(list(4)) + t * slots; }
 
@@ -135,6 +141,8 @@ class Sequence {
         slots(header.slots),
         class_slots(header.slots - header.has_wildcard),
         holds_logits_(table.from_logits && !header.has_wildcard),
+        first_class_(table.own_classes.begin),
+        columns_(table.own_classes.end - table.own_classes.begin),
         header_(&header_of(table, b)),
         frames_(reinterpret_cast<Frame<Real>*>(table.state + table.batch * kHeaderBytes) +
                 b * table.frames),
@@ -143,6 +151,7 @@ class Sequence {
   COCO_INLINE int32_t* list(int64_t index) const { return lists_ + index * (tokens + 2); }
 
   bool holds_logits_;
+  uint32_t first_class_, columns_;
   Header<Real>* header_;
   Frame<Real>* frames_;
   int32_t* lists_;

@@ -9,7 +9,7 @@ constexpr int64_t kCacheLine = 64;
 
 // A gradient this large would leave the cache before anything read it.
 inline bool is_streamed(const Scatter& job, int64_t element_bytes) {
-  const double row_bytes = job.table.classes * element_bytes;
+  const double row_bytes = job.scores.classes * element_bytes;
   return kCanStream && job.gradient.data != job.scores.values.data && job.gradient.stride[2] == 1 &&
          row_bytes >= 16 * kCacheLine && row_bytes * job.table.batch * job.table.frames >= 16 << 20;
 }

@@ -1,9 +1,5 @@
 """DistributedDataParallel on two processes gives the gradients of one."""
 
-import os
-import sys
-from datetime import timedelta
-
 import pytest
 import torch
 from torch import distributed, nn
@@ -11,7 +7,7 @@ from torch import distributed, nn
 import coco_loss
 from tests.helpers.checks import assert_close
 from tests.helpers.problems import ragged_problem
-from tests.helpers.processes import output_of, start
+from tests.helpers.processes import join_gloo_group, run_on_processes
 
 SHARDS = [[0, 1], [2, 3, 4]]
 CLASSES = 7
@@ -38,11 +34,8 @@ def gradients(model):
     return [parameter.grad for parameter in model.parameters()]
 
 
-def train_on_shard(rank, rendezvous):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    distributed.init_process_group(
-        "gloo", f"file://{rendezvous}", timedelta(minutes=10), world_size=len(SHARDS), rank=rank
-    )
+def train_on_shard(rank, *meeting):
+    join_gloo_group(rank, *meeting)
     whole = ragged_problem(batch=5, classes=CLASSES)
     shard = whole.select(SHARDS[rank])
     global_tokens = shard.target_lengths.sum()
@@ -58,6 +51,4 @@ def train_on_shard(rank, rendezvous):
 
 @pytest.mark.skipif(not distributed.is_available(), reason="torch was built without distributed")
 def test_gradients_normalised_by_the_global_token_count(tmp_path):
-    rendezvous = str(tmp_path / "rendezvous")
-    for process in [start(train_on_shard, rank, rendezvous) for rank in range(len(SHARDS))]:
-        output_of(process)
+    run_on_processes(train_on_shard, len(SHARDS), tmp_path)

@@ -13,6 +13,7 @@ from torch.nn.functional import pad
 import coco_loss
 from tests.helpers.checks import assert_close, run
 from tests.helpers.problems import FLOAT_DTYPES, ragged_problem, with_ties
+from tests.helpers.shards import run_on_shards
 from tests.helpers.workloads import KERNEL_WORKLOADS, WORKLOADS
 from tools.cuda_report.launches import compiled_kernels, log_of
 
@@ -68,6 +69,11 @@ def on_beam_search(dtype, device, frames=6):
     return coco_loss.ctc_beam_decode(scores, [frames], beam=4, from_logits=True)
 
 
+def on_shards(dtype, device):
+    problem = ragged_problem(dtype=dtype).to(device)
+    return run_on_shards("ctc_loss", problem, 2, from_logits=True, label_smoothing=0.1)
+
+
 def on_ties(frames, device):
     problem = with_ties(ragged_problem(frames, 1, 9, 40)).to(device)
     return *run("modified_oaxe_align", problem), *WORKLOADS["assignment"](problem)
@@ -87,6 +93,7 @@ CASES = {
         for dtype in FLOAT_DTYPES
     },
     **{f"beam {dtype}": partial(on_beam_search, dtype) for dtype in FLOAT_DTYPES},
+    **{f"shards {dtype}": partial(on_shards, dtype) for dtype in (torch.float32, torch.float64)},
     **{f"ties {frames}": partial(on_ties, frames) for frames in (40, 128, 300, 600)},
 }
 

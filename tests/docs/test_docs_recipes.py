@@ -3,7 +3,6 @@
 import copy
 import os
 import re
-import sys
 from functools import partial
 from itertools import pairwise, permutations
 from pathlib import Path
@@ -17,7 +16,7 @@ from torch.testing import assert_close
 import coco_loss
 from coco_loss import reference
 from tests.helpers.pages import DOCS, function_from
-from tests.helpers.processes import output_of, start
+from tests.helpers.processes import join_gloo_group, run_on_processes
 
 PAGE = DOCS / "recipes.md"
 CLASSES, WIDTH = 9, 5
@@ -128,9 +127,8 @@ def test_ngram_oaxe_gives_each_bigram_its_own_frames():
     assert_same_loss(recipe("ngram_oaxe_loss")(logits, TARGETS, INPUT_LENGTHS), total / 4, logits)
 
 
-def train_on_every_other_sentence(rank, rendezvous):
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    distributed.init_process_group("gloo", f"file://{rendezvous}", world_size=2, rank=rank)
+def train_on_every_other_sentence(rank, *meeting):
+    join_gloo_group(rank, *meeting)
     torch.manual_seed(0)
     alone, inputs = nn.Linear(WIDTH, CLASSES).double(), states(WIDTH).detach()
     parallel = nn.parallel.DistributedDataParallel(copy.deepcopy(alone))
@@ -146,6 +144,4 @@ def train_on_every_other_sentence(rank, rendezvous):
 def test_two_processes_get_the_gradient_of_one(tmp_path, monkeypatch):
     # The workers import this module by its name.
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
-    workers = [start(train_on_every_other_sentence, r, str(tmp_path / "meet")) for r in (0, 1)]
-    for worker in workers:
-        output_of(worker)
+    run_on_processes(train_on_every_other_sentence, 2, tmp_path)

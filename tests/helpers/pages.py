@@ -7,10 +7,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def function_from(page, name):
-    """The function `name` of a page, from its own block alone."""
+    """The function or class `name` of a page, from its own block alone."""
     text = (DOCS / page).read_text("utf-8")
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    (block,) = (block for block in blocks if f"\ndef {name}(" in block)
+    (block,) = (block for block in blocks if re.search(rf"\n(def|class) {name}\(", block))
     namespace = {}
     exec(compile(block, page, "exec"), namespace)
     return namespace[name]

@@ -4,9 +4,11 @@ import os
 import re
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import torch
 
 needs_plain_allocator = pytest.mark.skipif(
     sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
@@ -35,3 +37,18 @@ def output_of(process):
     output = process.communicate()[0]
     assert process.returncode == 0, output
     return output
+
+
+def join_gloo_group(rank, count, rendezvous):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group(
+        "gloo", f"file://{rendezvous}", timedelta(minutes=5), world_size=count, rank=rank
+    )
+
+
+def run_on_processes(function, count, folder):
+    """`function` starts by passing its arguments to `join_gloo_group`."""
+    processes = [start(function, rank, count, str(folder / "rendezvous")) for rank in range(count)]
+    outputs = [process.communicate()[0] for process in processes]
+    assert not any(process.returncode for process in processes), "\n".join(outputs)

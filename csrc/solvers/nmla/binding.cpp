@@ -42,7 +42,7 @@ py::object nmla_loss(const Tensor& values, const py::object& chunks, bool needs_
   const Output memory = backend.scratch(NmlaScratch(host::Arena(), table, with_ctc).bytes);
   const NmlaScratch scratch(host::Arena(memory.data), table, with_ctc);
 
-  const double share = reduction == Reduction::mean ? 1.0 / table.batch : 1;
+  const double share = reduction == Reduction::mean ? 1.0 / source.whole_batch : 1;
   const auto solve = [&](Range sequences, bool needs_weights, const double* pooled_f1) {
     backend.run(Nmla{{table, sequences, needs_weights},
                      scratch.overlaps,
@@ -57,11 +57,13 @@ py::object nmla_loss(const Tensor& values, const py::object& chunks, bool needs_
     source.read(sequences, [&](const Frames& scores) {
       backend.run(OverlapGather{{table, scores}, scratch.overlaps, scratch.copy});
     });
+    if (table.is_shard)
+      ShardExchange(source, table, sequences, scratch.overlaps, scratch.copy).join_sums();
     if (with_ctc) backend.run(Ctc{{table, sequences, needs_gradient}, false});
     const bool pools = reduction == Reduction::token_mean;
     solve(sequences, needs_gradient && !pools, nullptr);
     // The gradient then needs the whole batch's counts, so a Projection does not take it early.
-    if (pools) backend.run(PoolBigrams{table, scratch.counts, scratch.pooled_f1});
+    if (pools) source.run_on_whole_batch(PoolBigrams{table, scratch.counts, scratch.pooled_f1, {}});
     if (pools && needs_gradient) solve(sequences, true, scratch.pooled_f1);
     if (finishes) finish();
   };

@@ -343,8 +343,7 @@ COCO_INLINE void pool_bigrams(Team& team, const PoolBigrams& job) {
   double matched = 0, total = 0;
   for (int64_t b = team.rank(); b < job.table.batch; b += team.size())
     matched += counts_of(b).matched, total += counts_of(b).total;
-  matched = team.sum(matched);
-  total = team.sum(total);
+  if (!sum_over_batch(team, job.batch_sums, matched, total)) return;
   if (team.leads()) *job.f1 = total > 0 ? 2 * matched / total : 1;
   for (int64_t b = team.rank(); b < job.table.batch; b += team.size()) {
     if (const double own = counts_of(b).total; own > 0)

@@ -27,6 +27,7 @@ struct PoolBigrams {
   Table table;
   const BigramCounts* counts;
   double* f1;
+  BatchSums batch_sums;
 };
 
 }  // namespace coco

@@ -54,7 +54,7 @@ struct SumTile {
     const int end = smaller<int64_t>(stretch.end, Sequence<Real>::header_of(job.table, b).frames);
     if (stretch.begin >= end) return;
     const Array& values = job.scores.values;
-    const Tile<Storage, kPacked> tile(team, index, job.table.classes);
+    const Tile<Storage, kPacked> tile(team, index, job.scores.classes);
     int t = larger<int>(stretch.begin - 1, 0);
     const Storage* row = frame_start<Storage>(job.scores, values, b, t);
     TileSums<Real>* out = table.of_frame(job.scores, b, stretch.begin) + index;

@@ -55,6 +55,19 @@ COCO_INLINE Real* row_in(char* buffer, const Table& table, const Sequence<Real>&
   return reinterpret_cast<Real*>(buffer + (reinterpret_cast<char*>(sequence.row(t)) - table.state));
 }
 
+template <class Real, class Sum>
+COCO_INLINE void store_overlaps(const Table& table, FrameOverlap* overlaps, int64_t b, int64_t t,
+                                Real top, const OverlapSums<Sum>& sums) {
+  FrameTotals<Real> totals(top, {Real(sums.own.peaks), Real(sums.own.others)});
+  const double sum = double(sums.own.peaks) + sums.own.others;
+  const double scale = !table.from_logits ? ::exp(double(top)) : sum > 0 ? 1 / sum : 0;
+  totals.inverse_sum = scale;
+  if (!table.from_logits) totals.log_sum = 0;
+  totals.template store<false>(Sequence<Real>(table, b), t, [](Real value) { return value; });
+  overlaps[b * table.frames + t] = {scale, sum,
+                                    t > 0 ? double(sums.product.peaks) + sums.product.others : 0};
+}
+
 // Records a frame whose classes have all been summed, and picks its slots' scores.
 template <class Team, class Storage, class Real, class Sum>
 COCO_INLINE void finish_frame(Team& team, const OverlapGather& job, int64_t b, int64_t t,
@@ -67,15 +80,7 @@ COCO_INLINE void finish_frame(Team& team, const OverlapGather& job, int64_t b, i
     for (int slot = team.rank(); slot < sequence.slots; slot += team.size())
       copy[slot] = sequence.row(t)[slot];
   }
-  if (!team.leads()) return;
-  FrameTotals<Real> totals(top, {Real(sums.own.peaks), Real(sums.own.others)});
-  const double sum = double(sums.own.peaks) + sums.own.others;
-  const double scale = !job.table.from_logits ? ::exp(double(top)) : sum > 0 ? 1 / sum : 0;
-  totals.inverse_sum = scale;
-  if (!job.table.from_logits) totals.log_sum = 0;
-  totals.template store<false>(sequence, t, [](Real value) { return value; });
-  job.overlaps[b * job.table.frames + t] = {
-      scale, sum, t > 0 ? double(sums.product.peaks) + sums.product.others : 0};
+  if (team.leads()) store_overlaps(job.table, job.overlaps, b, t, top, sums);
 }
 
 }  // namespace coco::COCO_TARGET

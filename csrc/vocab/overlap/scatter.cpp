@@ -97,7 +97,7 @@ class StretchWriter {
 
   void find_slots(const Sequence<Real>& sequence) {
     for (int slot = 0; slot < sequence.class_slots; ++slot) {
-      const int64_t at = class_in_range(sequence, slot, job_.table.classes);
+      const int64_t at = sequence.column_of(slot);
       slots_[slot_count_] = {slot, int32_t(at - classes_.begin)};
       slot_count_ += at >= classes_.begin && at < classes_.end;
     }
@@ -148,7 +148,7 @@ class StretchWriter {
 template <class Storage, bool kStream>
 void scatter(const Context& context, const Scatter& job) {
   using Writer = StretchWriter<Storage, kStream>;
-  const Tiling tiling(job.table.classes);
+  const Tiling tiling(job.scores.classes);
   Arena measure;
   Writer(measure, job, tiling, {0, tiling.widest()});
   for_each_stretch(context, job.scores, tiling.count, measure.used(),

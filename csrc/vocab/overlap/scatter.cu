@@ -12,7 +12,7 @@ struct WriteTile {
 
   COCO_DEVICE void operator()(Team& team, int64_t b, Range stretch, int64_t index) const {
     const SequenceGradient<Real> gradient(job, b);
-    const Tile<Storage, kPacked> tile(team, index, job.table.classes);
+    const Tile<Storage, kPacked> tile(team, index, job.scores.classes);
     const int begin = stretch.begin, end = clamp<int>(gradient.read_frames, begin, stretch.end);
     if (begin < end) {
       write_classes(gradient, tile, b, begin, end);
@@ -66,8 +66,8 @@ struct WriteTile {
                                int64_t b, int begin, int end) const {
     const int slots = gradient.sequence.class_slots;
     for (int slot = team.lane(); slot < slots; slot += kWarp) {
-      const int64_t at = class_in_range(gradient.sequence, slot, job.table.classes);
-      if (at / kTileClasses<Storage> != index) continue;
+      const int64_t at = gradient.sequence.column_of(slot);
+      if (at == kUnmatched || at / kTileClasses<Storage> != index) continue;
       Storage* out = row_of(b, begin) + at * job.gradient.stride[2];
       constexpr int kAtOnce = 8;
       for (int first = begin; first < end; first += kAtOnce) {

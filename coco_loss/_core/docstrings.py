@@ -23,7 +23,8 @@ _ARGUMENTS = {
     "either way.",
     "merge_repeats": "With `False`, each token takes exactly one frame, and equal neighbours need "
     "no blank between them.",
-    "wildcard": "A label of V or more that targets may hold. It has probability 1 on every frame.",
+    "wildcard": "A label of V or more that targets may hold, for frames of unknown content. "
+    "It has probability 1 on every frame, so a loss can be negative.",
     "links": "(B, T, T) in either layout, or (T, T). `links[b, i, j]` is the log-probability of "
     "going from frame i to frame j. It is used as given, even with `from_logits`, and is read only "
     "where i < j < the sequence's length.",

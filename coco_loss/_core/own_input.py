@@ -44,9 +44,7 @@ class LossWithInput(Loss):
         refuse_forward_mode(input)
         if (scores := as_scores(log_probs)).are_distributed():
             whole = self.parameters.convert((*arguments, False))
-            return call_on_shards(
-                lambda *local: self(*local[:-1]), scores, self.parameters, whole
-            )
+            return call_on_shards(lambda *local: self(*local[:-1]), scores, self.parameters, whole)
         if not (isinstance(input, Tensor) and input.requires_grad and torch.is_grad_enabled()):
             return super().__call__(log_probs, *arguments, False)
         given = (*arguments, True)

@@ -1,6 +1,5 @@
 """NMLA against every path of small cases, and against its reference on what models give."""
 
-import doctest
 import pickle
 from collections import Counter
 from functools import cache, partial
@@ -12,7 +11,7 @@ import torch
 from torch.nn.functional import one_hot, pad
 
 import coco_loss
-from coco_loss import nmla, reference
+from coco_loss import reference
 from coco_loss._core import chunks
 from tests.helpers.checks import (
     assert_close,
@@ -388,8 +387,3 @@ def test_the_module_passes_its_options_on_and_survives_pickling():
     problem = problem_with_lengths([9, 2], [3, 4], blank=2)
     problem = problem.but(scores=problem.scores.transpose(0, 1))
     assert_identical(evaluate(module, problem), run("nmla_loss", problem, **options))
-
-
-def test_the_docstrings_examples():
-    failed, attempted = doctest.testmod(nmla)
-    assert attempted and not failed

@@ -22,8 +22,7 @@ class AllPaths {
         backward_(arena, Course::of_target(sequence.frames, tokens_, true)),
         arrived_(arena, tokens_, sequence.frames),
         onward_(arena, tokens_, sequence.frames),
-        row_factors_(arena.take<Real>(int64_t{tokens_} * kSide)),
-        crossers_(arena.take<int>(tokens_)) {}
+        row_factors_(arena.take<Real>(int64_t{tokens_} * kSide)) {}
 
   void solve(Solo& team, int64_t b) const {
     if (!forward_.run(team, job_.input, b, sequence_)) return;
@@ -58,7 +57,7 @@ class AllPaths {
     }
   }
 
-  void store_emission_weights() const {
+  __attribute__((noinline)) void store_emission_weights() const {
     const Sequence<Real> sequence = sequence_;
     const int32_t *starts = sequence.first_occurrence(), *tokens = sequence.occurrences();
     for (int first = 0; first < sequence.frames; first += kStep) {
@@ -99,23 +98,31 @@ class AllPaths {
     for (int column = row; column < course.tiles(); ++column) {
       const Tile tile = forward_.links.tile(row, column);
       const Real* column_peaks = backward_.peaks(course.tile(column));
-      int count = 0;
-      for (int token = 0; token + 1 < tokens_; ++token) {
-        const Real column_peak = column_peaks[tokens_ - 2 - token] - total_exponent;
-        crossers_[count] = token;
-        count += Crossing<Real>(row_peaks[token], column_peak, tile.scale.exponent).matters;
-      }
+      const Range tokens = crossers(row_peaks, column_peaks, tile.scale.exponent - total_exponent);
       for (int k = 0; k < kSide; k += kSumsAtOnce) {
         // Vectors below the diagonal or past the last frame have no weights.
         const int first = column == row ? k / kStep * kStep : 0;
         for (int j = first; j < kSide && column * kSide + j < course.frames; j += kStep) {
           const Corner corner{b, row * kSide + k, column * kSide + j, k * kSide + j};
-          tile.scale.spread == Scale::kNarrow ? cross_narrow(tile, corner, count, row_peaks)
-                                              : cross_wide(tile, corner, count);
+          tile.scale.spread == Scale::kNarrow ? cross_narrow(tile, corner, tokens, row_peaks)
+                                              : cross_wide(tile, corner, tokens);
         }
       }
       team.progress(int64_t{tokens_} * kSide);
     }
+  }
+
+  // From the first token that matters to a tile to the last. The columns' peaks are mirrored.
+  COCO_INLINE Range crossers(const Real* row_peaks, const Real* column_peaks, Real exponent) const {
+    const int count = tokens_ - 1;
+    int begin = count, end = 0;
+    for (int token = 0; token < count; ++token) {
+      const int matters =
+          Crossing<Real>(row_peaks[token], column_peaks[count - 1 - token], exponent).matters;
+      begin = smaller(token | ((matters - 1) & INT32_MAX), begin);
+      end = larger((token + 1) & -matters, end);
+    }
+    return {begin, end};
   }
 
   // Of kSumsAtOnce rows by one vector of links.
@@ -124,13 +131,12 @@ class AllPaths {
     int from, to, cell;
   };
 
-  __attribute__((noinline)) void cross_narrow(const Tile& tile, const Corner& corner, int count,
+  __attribute__((noinline)) void cross_narrow(const Tile& tile, const Corner& corner, Range tokens,
                                               const Real* row_peaks) const {
     V sums[kSumsAtOnce]{};
     const Wide<V>* onward = &onward_.at(1, corner.to);
     const Real* factors = row_factors_ + corner.from % kSide;
-    for (int at = 0; at < count; ++at) {
-      const int64_t token = crossers_[at];
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) {
       const V column =
           Crossing<Real>(row_peaks[token], 0, tile.scale.exponent).of_column(onward[token]);
       COCO_DAG_UNROLL
@@ -141,11 +147,10 @@ class AllPaths {
   }
 
   __attribute__((noinline)) void cross_wide(const Tile& tile, const Corner& corner,
-                                            int count) const {
+                                            Range tokens) const {
     V sums[kSumsAtOnce]{};
     const Real *mantissas = tile.parts[0] + corner.cell, *exponents = tile.parts[1] + corner.cell;
-    for (int at = 0; at < count; ++at) {
-      const int token = crossers_[at];
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) {
       const Wide<V> onward = onward_.at(token + 1, corner.to);
       const Real* arrived =
           reinterpret_cast<const Real*>(forward_.states.states(token / kStep, corner.from)) +
@@ -179,7 +184,6 @@ class AllPaths {
   const Sweep<Wide, Real> backward_;
   const FrameRows<Wide<V>> arrived_, onward_;  // A, and B / Z
   Real* const row_factors_;                    // (token, row of a tile)
-  int* const crossers_;                        // the tokens that matter to a tile
 };
 
 }  // namespace

@@ -4,10 +4,13 @@
 #include "core/wide.h"
 #include "vocab/table.h"
 
+// A GPU has to unroll whatever indexes its registers. A CPU is slow to decode a whole tile's code.
 #ifdef __CUDACC__
 #define COCO_DAG_UNROLL _Pragma("unroll")
+#define COCO_DAG_UNROLL_ON_GPU _Pragma("unroll")
 #else
 #define COCO_DAG_UNROLL _Pragma("GCC unroll 16")
+#define COCO_DAG_UNROLL_ON_GPU _Pragma("GCC unroll 1")
 #endif
 
 namespace coco::COCO_TARGET::dag {

@@ -119,9 +119,14 @@ class Sweep {
       const auto tile = between<kBackward>(links, from, to);
       if (tile.scale.spread != Scale::kNarrow) continue;
       const Wide<V>* sources = states(group, from * kSide);
-      plain.template add<kSumsAtOnce>(
-          [&](int k) { return sources[k]; }, tile.scale.exponent,
-          [&](int k, int j) { return tile.template value<kBackward>(k, j); });
+      const Real* upcoming = between<kBackward>(links, from + 1, to).parts[0];
+      const auto source = [&](int k) {
+        prefetch(upcoming, k * kSide);
+        return sources[k];
+      };
+      plain.template add<kSumsAtOnce>(source, tile.scale.exponent, [&](int k, int j) {
+        return tile.template value<kBackward>(k, j);
+      });
     }
     COCO_DAG_UNROLL
     for (int step = 0; step < kSide; ++step) sums[step] = plain.at(step);

@@ -110,7 +110,7 @@ class PlainSums {
     const V base = top_ - (tile_exponent + kSourceLift);
     COCO_DAG_UNROLL
     for (int first = 0; first < kSide; first += kAtOnce) {
-      COCO_DAG_UNROLL
+      COCO_DAG_UNROLL_ON_GPU
       for (int from = 0; from < kSide; ++from) {
         const V scaled = lifted(source(from), base);
         COCO_DAG_UNROLL

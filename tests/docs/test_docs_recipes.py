@@ -78,6 +78,39 @@ def test_glancing_shows_aligned_tokens_in_proportion_to_the_mistakes(align):
     assert torch.autograd.grad(glanced.sum(), embed.weight)[0].any()
 
 
+DAG_TARGETS = torch.tensor([[1, 3, 4, 5, 2], [1, 6, 2, -100, -100], [1, 7, 8, 2, -100]])
+
+
+def dag_model(width):
+    return function_from(PAGE.name, "DagHead")(width, CLASSES), nn.Embedding(CLASSES, width)
+
+
+def test_dag_glancing_shows_tokens_of_the_best_path():
+    (head, embed), inputs, seen = dag_model(WIDTH), states(WIDTH).float(), []
+    batch = DAG_TARGETS, INPUT_LENGTHS
+    loss = recipe("glanced_dag_loss")(lambda x: seen.append(x) or x, head, embed, inputs, *batch)
+
+    labels = reference.dag_align(*head(inputs, INPUT_LENGTHS), *batch, **LOGITS).labels
+    shown = (seen[1] != inputs).any(2)
+    assert shown.any()
+    assert_close(seen[1][shown], embed(labels[shown]))
+    assert_close(loss, reference.dag_loss(*head(seen[1], INPUT_LENGTHS), *batch, **LOGITS))
+
+
+def test_a_dag_head_learns_to_decode_its_targets():
+    (head, embed), inputs = dag_model(16), torch.randn(3, 10, 16, requires_grad=True)
+    optimiser = torch.optim.Adam([inputs, *head.parameters(), *embed.parameters()], 0.03)
+    loss_of = partial(recipe("glanced_dag_loss"), nn.Identity(), head, embed, inputs)
+    for _ in range(60):
+        optimiser.zero_grad()
+        loss_of(DAG_TARGETS, INPUT_LENGTHS).backward()
+        optimiser.step()
+
+    assert 0 <= loss_of(DAG_TARGETS, INPUT_LENGTHS) < 0.05
+    tokens, _ = coco_loss.dag_decode(*head(inputs, INPUT_LENGTHS), INPUT_LENGTHS, **LOGITS)
+    assert tokens[:, :5].equal(DAG_TARGETS.clamp_min(-1))
+
+
 def test_deep_supervision_has_coco_on_the_first_layer_only():
     head, layers = nn.Linear(WIDTH, CLASSES).double(), [states(WIDTH) for _ in range(3)]
     loss = recipe("deeply_supervised_loss")(layers, head, TARGETS, INPUT_LENGTHS)

@@ -63,7 +63,7 @@ template <class Team, class Real>
 COCO_INLINE void store_term(Team& team, const Table& table, const Sequence<Real>& sequence,
                             Form form, double loss, bool weighted = false) {
   // Rounding can leave a sure path just below 0. With a wildcard, paths may really sum to over 1.
-  if (table.from_logits && !sequence.has_wildcard() && !weighted && loss <= 0) loss = 0;
+  if (table.from_logits && !sequence.header().has_wildcard && !weighted && loss <= 0) loss = 0;
   if (const double smoothing = table.label_smoothing; smoothing > 0) {
     const double uniform = sum_over_frames(team, sequence, [&](int t) {
       const Frame<Real>& frame = sequence.frame(t);

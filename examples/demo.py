@@ -1,19 +1,20 @@
-"""Trains a tiny translator, under CTC and then CoCO, on a language that moves its subjects."""
+"""Trains a tiny translator under four losses, on a language that moves its subjects."""
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 
+from coco_loss.reorder.progress import progress_bar
 from examples.nat import command
 from examples.nat.batches import Sentence
-from examples.nat.decoding import translate
-from examples.nat.losses import LOSSES
-from examples.nat.model import Architecture, Transformer
-from examples.nat.objective import Objective
-from examples.nat.training import Schedule, Trainer
+from examples.nat.training import Schedule
+from examples.study.design import SMALL, Preset
 from examples.study.grammar import Language, Variety
 from examples.study.scoring import score
+from examples.study.trial import Trial, decode
 
 WORDS = {
     "N": "cat dog fox owl bee ant cow hen pig elk yak eel",
@@ -22,8 +23,9 @@ WORDS = {
     "RB": "very quite often rarely really never",
     "DT": "the a this",
 }
+LOSSES = "CTC", "CoCO", "NMLA", "DAG"
 SEED = 0
-SHOWN_SENTENCES = 4
+SHOWN_SENTENCES = 3
 SHOWN_LENGTHS = range(5, 9)
 
 
@@ -41,40 +43,40 @@ def show(label: str, sentence: Sentence, words: dict[int, str]) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m examples.demo", description=__doc__)
     parser.add_argument(
-        "--steps", type=command.positive, default=500, help="updates under each loss (default: 500)"
+        "--steps", type=command.positive, default=300, help="updates in each half (default: 300)"
     )
     steps = parser.parse_args(argv).steps
 
     sizes = {tag: len(words.split()) for tag, words in WORDS.items()}
-    language = Language(sizes, Variety(subject_first=0.5), SEED)
-    train, test = language.sample_as_classes(20_000), language.sample_as_classes(500)
-    sources, references = zip(*test, strict=True)
+    schedule = Schedule(2 * steps, batch_tokens=256, learning_rate=3e-3)
+    preset = Preset(sizes, 20_000, 500, SMALL.architecture, schedule, seeds=1)
     print("The task: write a sentence in capitals. Half of the references put the subject last,")
-    print("and nothing in the source says which, so a model can end up mixing the two orders.\n")
+    print("and nothing in the source says which, so a model can end up mixing the two orders.")
+    print(f"Each model makes {2 * steps} updates; CoCO and NMLA make the first half under CTC.")
+    print("Each gets the blank penalty that suits it best on training sentences.\n")
 
     torch.set_num_threads(1)  # at this size more threads gain little, and stall on a busy machine
-    torch.manual_seed(SEED)
-    classes = language.size + 1
-    architecture = Architecture(width=64, layers=2, heads=4, feedforward=128)
-    model = Transformer(architecture, classes, classes, frames_per_token=2)
-    trainer = Trainer(model, train, Schedule(2 * steps, batch_tokens=256, learning_rate=3e-3), SEED)
-    stages = {"untrained": translate(model, sources)}
-    for loss in "CTC", "CoCO":
-        trainer.train(Objective(loss, LOSSES[loss]), until=trainer.step + steps)
-        stages[f"after {loss}"] = translate(model, sources)
+    outputs = {}
+    with TemporaryDirectory() as folder:
+        trial = Trial(preset, Variety(subject_first=0.5), SEED, Path(folder), torch.device("cpu"))
+        test = trial.corpus[1]
+        for loss in progress_bar("training", items=LOSSES, unit="loss"):
+            model = trial.trained(loss)
+            (outputs[loss],) = decode(model, test, [trial.best_blank_penalty(model)])
 
-    source_words, target_words = spellings(language)
+    sources, references = zip(*test, strict=True)
+    source_words, target_words = spellings(trial.language)
     readable = [index for index, source in enumerate(sources) if len(source) in SHOWN_LENGTHS]
     for index in readable[:SHOWN_SENTENCES]:
         print()
         show("source", sources[index], source_words)
         show("reference", references[index], target_words)
-        for stage, outputs in stages.items():
-            show(stage, outputs[index], target_words)
+        for loss in LOSSES:
+            show(loss, outputs[loss][index], target_words)
     print(f"\nOn {len(test)} test sentences (accuracy: longest common subsequence over reference):")
-    for stage, outputs in stages.items():
-        accuracy, length = score(outputs, references)
-        print(f"  {stage:<12}accuracy {accuracy:.3f}, output length {length:.2f} of the reference")
+    for loss in LOSSES:
+        accuracy, length, bleu = score(outputs[loss], references)
+        print(f"  {loss:<12}BLEU {bleu:.1f}, accuracy {accuracy:.3f}, relative length {length:.2f}")
 
 
 if __name__ == "__main__":

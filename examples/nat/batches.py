@@ -35,6 +35,10 @@ def pad(sentences: Sequence[Sentence], device: torch.device) -> tuple[Tensor, Te
     return torch.from_numpy(tokens).to(device), torch.tensor(lengths)
 
 
+def unpad(tokens: Tensor, lengths: Tensor) -> list[Sentence]:
+    return [row[:length] for row, length in zip(tokens.tolist(), lengths.tolist(), strict=True)]
+
+
 def collate(pairs: Sequence[Pair], device: torch.device) -> Batch:
     sources, targets = zip(*pairs, strict=True)
     return Batch(*pad(sources, device), *pad(targets, device))

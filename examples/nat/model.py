@@ -1,7 +1,7 @@
 """A transformer that predicts every output frame at once."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -17,6 +17,16 @@ class Architecture:
     dropout: float = 0.0
     # Each decoder layer predicts, and the next sees that prediction (DSLP, Huang et al. 2021).
     layerwise: bool = False
+
+
+class Dag(NamedTuple):
+    """What a Directed Acyclic Transformer predicts (Huang et al. 2022)."""
+
+    logits: Tensor  # (B, T, V)
+    links: Tensor  # (B, T, T): the log-probability of going from frame i to a later frame j
+
+
+Prediction = Any  # logits (B, T, V), or a Dag
 
 
 def positions(length: int, width: int, device: torch.device) -> Tensor:
@@ -38,6 +48,22 @@ def stretch(states: Tensor, lengths: Tensor, frame_lengths: Tensor) -> Tensor:
     return states.gather(1, index.to(states.device)[..., None].expand(-1, -1, states.size(2)))
 
 
+class LinkHead(nn.Module):
+    """One head of attention from each frame to the later frames of its sentence."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.queries_and_keys = nn.Linear(width, 2 * width)
+
+    def forward(self, states: Tensor, frame_padding: Tensor) -> Tensor:
+        queries, keys = self.queries_and_keys(states).chunk(2, dim=-1)
+        scores = (queries @ keys.mT).float() * states.size(2) ** -0.5
+        frames = torch.arange(states.size(1), device=states.device)
+        barred = (frames <= frames[:, None]) | frame_padding[:, None]
+        # Not -inf: the last frame has nowhere to go, and its row would be NaN.
+        return scores.masked_fill(barred, torch.finfo(scores.dtype).min).log_softmax(dim=-1)
+
+
 class Transformer(nn.Module):
     """`frames_per_token` times the source length is the output length; None is the gold length."""
 
@@ -47,6 +73,7 @@ class Transformer(nn.Module):
         source_classes: int,
         target_classes: int,
         frames_per_token: int | None,
+        dag: bool = False,
     ) -> None:
         super().__init__()
         width, layers = architecture.width, range(architecture.layers)
@@ -73,6 +100,7 @@ class Transformer(nn.Module):
         )
         for table in (self.source_embedding.weight, self.output.weight):
             nn.init.normal_(table, std=width**-0.5)
+        self.link_head = LinkHead(width) if dag else None
 
     @property
     def device(self) -> torch.device:
@@ -91,8 +119,8 @@ class Transformer(nn.Module):
         source_lengths: Tensor,
         frame_lengths: Tensor,
         hints: Tensor | None = None,
-    ) -> list[Tensor]:
-        """Logits (B, T, V) of each predicting layer; the last is the model's output.
+    ) -> list[Prediction]:
+        """The prediction of each predicting layer; the last is the model's output.
 
         `hints` (B, T) holds the target tokens shown to the decoder, and -1 elsewhere.
         """
@@ -122,7 +150,10 @@ class Transformer(nn.Module):
                 logits.append(self._predict(hidden))
                 predicted = self._embed(logits[-1].argmax(dim=-1), self.output.weight)
                 hidden = self.prediction_mixers[depth](torch.cat([hidden, predicted], dim=-1))
-        return [*logits, self._predict(hidden)]
+        last = self._predict(hidden)
+        if self.link_head is None:
+            return [*logits, last]
+        return [*logits, Dag(last, self.link_head(self.decoder_norm(hidden), frame_padding))]
 
     def _embed(self, tokens: Tensor, table: Tensor) -> Tensor:
         return F.embedding(tokens, table) * self.width**0.5

@@ -1,6 +1,7 @@
-"""Versioned checkpoints."""
+"""Versioned checkpoints, and folders that belong to one experiment."""
 
 import io
+import json
 import pickle
 import zipfile
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import torch
 
-from coco_loss.reorder.writing import write_atomically
+from coco_loss.reorder.writing import check_destination, write_atomically
 
 CHECKPOINT_FORMAT = 1
 _SIGNS_OF_DAMAGE = pickle.UnpicklingError, zipfile.BadZipFile, RuntimeError, EOFError, LookupError
@@ -38,3 +39,14 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} has checkpoint format {found}; this program reads format {CHECKPOINT_FORMAT}"
         )
     return contents
+
+
+def claim_folder(folder: Path, settings: dict[str, Any]) -> None:
+    """Refuses a folder whose contents came from anything but these settings."""
+    path, expected = folder / "settings.json", json.dumps(settings, indent=2).encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    check_destination(path)
+    if not any(folder.iterdir()):
+        write_atomically(path, expected)
+    elif not path.exists() or path.read_bytes() != expected:
+        raise ValueError(f"{folder} holds files from other settings; choose another --out")

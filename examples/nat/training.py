@@ -74,6 +74,7 @@ class Trainer:
         *,
         save: Callable[[], None] | None = None,
         save_seconds: float = 60.0,
+        after_update: Callable[[], None] | None = None,
         progress: bool = True,
     ) -> None:
         """Updates up to step `until`; the first process calls `save` now and then, and last."""
@@ -86,18 +87,20 @@ class Trainer:
         )
         show = progress and rank == 0
         saved_at = time.monotonic()
-        self.model.train()
         with progress_bar(objective.name, show, initial=self.step, total=until) as bar:
             for pairs in share:
                 self.update(objective, collate(pairs, self.model.device))
                 bar.set_postfix(loss=f"{np.mean(self.losses[-50:]):.3f}", refresh=False)
                 bar.update()
+                if after_update and rank == 0:
+                    after_update()
                 due = self.step == until or time.monotonic() - saved_at >= save_seconds
                 if save and due and rank == 0:
                     save()
                     saved_at = time.monotonic()
 
     def update(self, objective: Objective, batch: Batch) -> None:
+        self.model.train()
         self._seed_update()
         for group in self.optimizer.param_groups:
             group["lr"] = self.schedule.rate_at(self.step)

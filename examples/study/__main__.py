@@ -1,26 +1,25 @@
 """Runs the synthetic study, prints its table and draws its figure. Run it again to resume."""
 
 import argparse
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
 
-from coco_loss.reorder.writing import check_destination, write_atomically
 from examples.nat import command
-from examples.study.design import PRESETS, VARIETIES, Preset
+from examples.nat.storage import claim_folder
+from examples.study.design import PRESETS, SYSTEMS, VARIETIES
 from examples.study.report import Report
-from examples.study.trial import FIRST_HALF, Trial
+from examples.study.trial import Trial
 from examples.study.workers import run_trials
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m examples.study", description=__doc__)
-    parser.add_argument("--preset", choices=PRESETS, default="small", help="default: small")
+    parser.add_argument("--preset", choices=PRESETS, default="short", help="default: short")
     parser.add_argument("--out", type=Path, help="default: runs/study/PRESET")
-    parser.add_argument("--losses", nargs="+", choices=FIRST_HALF, default=list(FIRST_HALF))
+    parser.add_argument("--losses", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument(
         "--workers",
         type=command.positive,
@@ -30,23 +29,11 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def claim_folder(folder: Path, preset: Preset) -> None:
-    """Refuses a folder whose contents came from anything but these settings."""
-    path = folder / "settings.json"
-    settings = json.dumps(asdict(preset), indent=2).encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    check_destination(path)
-    if not any(folder.iterdir()):
-        write_atomically(path, settings)
-    elif not path.exists() or path.read_bytes() != settings:
-        raise ValueError(f"{folder} holds other files than this preset's; choose another --out")
-
-
 def main(argv: Sequence[str] | None = None) -> None:
     args = parse_arguments(argv)
     preset, folder = PRESETS[args.preset], args.out or Path("runs/study", args.preset)
-    losses = [loss for loss in FIRST_HALF if loss in args.losses]
-    claim_folder(folder, preset)
+    losses = [loss for loss in SYSTEMS if loss in args.losses]
+    claim_folder(folder, asdict(preset))
     trials = [
         Trial(preset, variety, seed, folder, args.device)
         for seed in range(preset.seeds)
@@ -57,9 +44,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     report, figure = Report(trials, losses), folder / "study.png"
     report.draw(figure)
-    legend = "Cells: accuracy ±half its range over seeds (output length over reference length)"
     cost = f"Training took {report.cpu_minutes():.1f} CPU minutes. Figure: {figure}"
-    command.print_utf8([report.table(), "", legend, cost])
+    command.print_utf8([report.tables(), "", cost])
 
 
 if __name__ == "__main__":

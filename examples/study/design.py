@@ -1,6 +1,6 @@
 """What the study varies, and the scales it runs at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from examples.nat.model import Architecture
@@ -40,6 +40,29 @@ PANELS = (
 VARIETIES = tuple(dict.fromkeys(point for panel in PANELS for point in panel.points.values()))
 
 
+class System(NamedTuple):
+    first_half: str  # the loss of the first half of training
+    frames_per_token: int | None  # None is the gold length
+
+
+# By the loss of the second half.
+SYSTEMS = {
+    "XE": System("XE", None),
+    "AXE": System("AXE", None),
+    "OAXE": System("XE", None),
+    "CTC": System("CTC", 2),
+    "CoCO": System("CTC", 2),
+    "NMLA": System("CTC", 2),
+    "DAG": System("DAG", 4),
+    "Graph": System("Graph", 2),
+}
+
+
+def applies(loss: str, variety: Variety) -> bool:
+    """The graph holds the two places of the subject, and no other kind of variety."""
+    return loss != "Graph" or variety == Variety(subject_first=variety.subject_first)
+
+
 @dataclass(frozen=True)
 class Preset:
     words: dict[str, int]
@@ -50,6 +73,15 @@ class Preset:
     seeds: int
 
 
+SMALL = Preset(
+    words=SMALL_WORDS,
+    train_pairs=50_000,
+    test_pairs=2_000,
+    architecture=Architecture(width=64, layers=2, heads=4, feedforward=128),
+    schedule=Schedule(steps=2_000, batch_tokens=256, learning_rate=3e-3),
+    seeds=3,
+)
+
 PRESETS = {
     "quick": Preset(
         words={"N": 20, "V": 20, "JJ": 10, "RB": 10, "DT": 3},
@@ -59,14 +91,8 @@ PRESETS = {
         schedule=Schedule(steps=300, batch_tokens=256, learning_rate=1e-2),
         seeds=1,
     ),
-    "small": Preset(
-        words=SMALL_WORDS,
-        train_pairs=50_000,
-        test_pairs=2_000,
-        architecture=Architecture(width=64, layers=2, heads=4, feedforward=128),
-        schedule=Schedule(steps=2_000, batch_tokens=256, learning_rate=3e-3),
-        seeds=3,
-    ),
+    "short": replace(SMALL, schedule=replace(SMALL.schedule, steps=1_000), seeds=2),
+    "small": SMALL,
     "paper": Preset(
         words=PAPER_WORDS,
         train_pairs=300_000,

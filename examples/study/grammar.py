@@ -3,10 +3,12 @@
 Sen -> NP VP        NP -> (DT) (RB)* (JJ)* N        VP -> V (NP) (RB)*
 """
 
+import math
 import random
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from coco_loss import TargetGraph
 from examples.nat.batches import Pair, Sentence
 
 # The paper gives no probability for an optional constituent, or for one more of a repeatable one.
@@ -65,6 +67,17 @@ class Language:
     def sample_as_classes(self, count: int) -> list[Pair]:
         pairs = self.sample(count)
         return [Pair(source, list(map(self.target_class, target))) for source, target in pairs]
+
+    def both_orders(self, pair: Pair) -> TargetGraph:
+        """Subject first and subject last, each weighted by its chance. For long-range variety."""
+        verb = next(i for i, word in enumerate(pair.source) if word in self.ranges["V"])
+        words = [self.target_class(self.lexicon[word]) for word in pair.source]
+        first = self.variety.subject_first
+        orders = (words, first), (words[verb:] + words[:verb], 1 - first)
+        return TargetGraph.from_alternatives(
+            [order for order, chance in orders if chance],
+            [math.log(chance) for _, chance in orders if chance],
+        )
 
     def _sentence(self) -> Pair:
         subject, predicate = self._noun_phrase(), self._verb_phrase()

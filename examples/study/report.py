@@ -1,19 +1,25 @@
-"""The study's results as a table and as the three panels of the paper's figure 4."""
+"""The study's results as tables and as the three panels of the paper's figure 4."""
 
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from coco_loss.reorder.writing import write_atomically
-from examples.study.design import PANELS
+from examples.nat.command import markdown_table
+from examples.study.design import PANELS, SYSTEMS, applies
 from examples.study.grammar import Variety
 from examples.study.trial import Trial
 
-MARKERS = {"XE": "v", "AXE": "^", "CTC": "s", "OAXE": "o", "CoCO": "D"}
+MARKERS = dict(zip(SYSTEMS, "v^osDPX*", strict=True))
+MEASURES = {
+    "bleu": "BLEU",
+    "accuracy": "Accuracy (LCS / reference length)",
+    "length": "Output / reference\nlength",
+}
 
 
 class Report:
@@ -29,42 +35,61 @@ class Report:
         times = (values for key, values in self._by_seed.items() if key[0] == "cpu_seconds")
         return sum(map(sum, times)) / 60
 
-    def table(self) -> str:
-        """Markdown. A cell is the mean accuracy, half its range over seeds, and (output length)."""
-        rows = [["Variety", "P", *self.losses], ["---"] * (2 + len(self.losses))]
-        for panel in PANELS:
-            for label, variety in panel.points.items():
-                cells = (self._cell(loss, variety) for loss in self.losses)
-                rows.append([panel.title, label, *cells])
-        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    def tables(self) -> str:
+        """Markdown."""
+        return "\n\n".join(
+            [
+                "BLEU ±half its range over seeds",
+                self._table(self._bleu_cell),
+                "The paper's accuracy (output length over reference length)",
+                self._table(self._accuracy_cell),
+            ]
+        )
 
     def draw(self, path: Path) -> None:
         """Lines are means; bands run from the worst seed to the best."""
-        figure = Figure(figsize=(10, 5.2), layout="constrained")
-        axes = figure.subplots(2, len(PANELS), sharex="col", sharey="row", height_ratios=(5, 2))
+        figure = Figure(figsize=(10, 8), layout="constrained")
+        axes = figure.subplots(3, len(PANELS), sharex="col", sharey="row", height_ratios=(5, 5, 2))
         for column, panel in zip(axes.T, PANELS, strict=True):
-            for plot, measure in zip(column, ("accuracy", "length"), strict=True):
-                for loss in self.losses:
-                    values = np.array(
-                        [self._by_seed[measure, loss, point] for point in panel.points.values()]
-                    )
-                    ticks = list(panel.points)
-                    (line,) = plot.plot(ticks, values.mean(1), marker=MARKERS[loss], label=loss)
+            ticks, points = list(panel.points), panel.points.values()
+            for plot, measure in zip(column, MEASURES, strict=True):
+                for index, loss in enumerate(self.losses):
+                    if not all(applies(loss, point) for point in points):
+                        continue
+                    values = np.array([self._by_seed[measure, loss, point] for point in points])
+                    colour = f"C{index}"
+                    plot.plot(ticks, values.mean(1), marker=MARKERS[loss], color=colour, label=loss)
                     plot.fill_between(
-                        ticks, values.min(1), values.max(1), color=line.get_color(), alpha=0.2, lw=0
+                        ticks, values.min(1), values.max(1), color=colour, alpha=0.2, lw=0
                     )
                 plot.grid(alpha=0.3)
             column[0].set_title(panel.title)
-            column[1].set_xlabel(panel.axis)
-        axes[0, 0].set_ylabel("Accuracy (LCS / reference length)")
-        axes[1, 0].set_ylabel("Output / reference\nlength")
-        axes[0, -1].legend(loc="lower left")
+            column[-1].set_xlabel(panel.axis)
+        for plot, label in zip(axes[:, 0], MEASURES.values(), strict=True):
+            plot.set_ylabel(label)
+        axes[0, 0].legend(loc="lower left")
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=110)
         write_atomically(path, image.getbuffer())
 
-    def _cell(self, loss: str, variety: Variety) -> str:
-        accuracy = self._by_seed["accuracy", loss, variety]
-        length = np.mean(self._by_seed["length", loss, variety])
-        spread = f" ±{np.ptp(accuracy) / 2:.3f}" if len(accuracy) > 1 else ""
-        return f"{np.mean(accuracy):.3f}{spread} ({length:.2f})"
+    def _table(self, cell: Callable[[str, Variety, str], str]) -> str:
+        columns = {loss: (loss, "") for loss in self.losses}
+        if "CTC" in self.losses:
+            columns["CTC, no penalty"] = "CTC", "plain_"
+        rows = [["Variety", "P", *columns]]
+        for panel in PANELS:
+            for label, variety in panel.points.items():
+                cells = (
+                    cell(loss, variety, prefix) if applies(loss, variety) else ""
+                    for loss, prefix in columns.values()
+                )
+                rows.append([panel.title, label, *cells])
+        return markdown_table(rows)
+
+    def _bleu_cell(self, loss: str, variety: Variety, prefix: str) -> str:
+        bleu = self._by_seed[f"{prefix}bleu", loss, variety]
+        return f"{np.mean(bleu):.1f}" + (f" ±{np.ptp(bleu) / 2:.1f}" if len(bleu) > 1 else "")
+
+    def _accuracy_cell(self, loss: str, variety: Variety, prefix: str) -> str:
+        accuracy = np.mean(self._by_seed[f"{prefix}accuracy", loss, variety])
+        return f"{accuracy:.3f} ({np.mean(self._by_seed[f'{prefix}length', loss, variety]):.2f})"

@@ -18,7 +18,7 @@ def start_worker() -> None:
 
 
 def run_trials(trials: Sequence[Trial], losses: Sequence[str], workers: int) -> None:
-    waiting = [trial for trial in trials if not all(map(trial.result, losses))]
+    waiting = [trial for trial in trials if trial.missing(losses)]
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(workers, context, start_worker) as pool:
         finished = pool.map(partial(Trial.run, losses=losses), waiting)

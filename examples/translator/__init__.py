@@ -1,1 +1,1 @@
-"""A translator for any pair of line-aligned text files, trained with CTC and then CoCO."""
+"""A translator for any pair of line-aligned text files, under a choice of losses."""

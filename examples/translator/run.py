@@ -11,7 +11,7 @@ from examples.nat.batches import Pair
 from examples.nat.model import Transformer
 from examples.nat.storage import load_checkpoint, save_checkpoint
 from examples.translator.corpus import trainable_pairs
-from examples.translator.settings import Settings
+from examples.translator.settings import Settings, respelt
 from examples.translator.vocabulary import learn_vocabulary, load_vocabulary
 
 CHECKPOINT = "checkpoint.pt"
@@ -46,7 +46,7 @@ class Run:
         saved = load_checkpoint(path).get("run")
         if saved is None:
             raise ValueError(f"{path} is not a translator's checkpoint")
-        return cls(**saved | {"settings": Settings(**saved["settings"])})
+        return cls(**saved | {"settings": Settings(**respelt(saved["settings"]))})
 
     def save(self, folder: Path, training_state: dict[str, Any]) -> None:
         plain = {"settings": vars(self.settings), "training_state": training_state}
@@ -60,9 +60,13 @@ class Run:
         """The text's trainable pairs, and notes on the rest."""
         sources = load_vocabulary(self.source_vocabulary).encode(text[0])
         targets = load_vocabulary(self.target_vocabulary).encode(text[1])
-        return trainable_pairs(
-            map(Pair, sources, targets), self.settings.frames_per_token, self.settings.max_length
-        )
+        pairs, settings = map(Pair, sources, targets), self.settings
+        return trainable_pairs(pairs, settings.frames_per_token, settings.max_length, settings.dag)
+
+    @property
+    def target_pieces(self) -> list[str]:
+        vocabulary = load_vocabulary(self.target_vocabulary)
+        return vocabulary.id_to_piece(list(range(len(vocabulary))))
 
     def model(self, device: torch.device) -> Transformer:
         torch.manual_seed(self.settings.seed)
@@ -71,6 +75,7 @@ class Run:
             len(load_vocabulary(self.source_vocabulary)),
             len(load_vocabulary(self.target_vocabulary)),
             self.settings.frames_per_token,
+            self.settings.dag,
         )
         if self.training_state:
             model.load_state_dict(self.training_state["model"])

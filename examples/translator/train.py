@@ -3,17 +3,20 @@
 import argparse
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from tqdm import tqdm
 
 from coco_loss.reorder.writing import check_destination
 from examples.nat import command
 from examples.nat.training import Trainer, rank_and_world_size
+from examples.translator.inference import Decoding, Translator
+from examples.translator.metrics import add_tokenize_option, bleu_against, summary
 from examples.translator.run import CHECKPOINT, Run, Text, digest
 from examples.translator.settings import Settings
 from examples.translator.text import read_parallel
@@ -26,6 +29,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--out", type=Path, required=True, help="the run's folder")
     parser.add_argument("--stop-after", type=command.positive, help="pause after this update")
     command.add_device_option(parser)
+    parser.add_argument(
+        "--dev", type=Path, nargs=2, metavar=("SOURCE", "TARGET"), help="score these now and then"
+    )
+    parser.add_argument(
+        "--dev-every", type=command.positive, default=500, help="updates (default: %(default)s)"
+    )
+    add_tokenize_option(parser)
     Settings.add_options(parser)
     return parser.parse_args(argv)
 
@@ -60,6 +70,22 @@ def start_or_resume(folder: Path, given: dict[str, Any], text: Text) -> Run:
     return run
 
 
+def development_scorer(args: argparse.Namespace, run: Run, trainer: Trainer) -> Callable[[], None]:
+    """Reads the development set now, so that a fault in it is found before training."""
+    lines, references = read_parallel(*args.dev)
+    bleu_against(references, args.tokenize)
+    translator = Translator(run, trainer.model)
+    sources = translator.encode(lines, args.dev[0])
+
+    def score_if_due() -> None:
+        if trainer.step % args.dev_every == 0 or trainer.step == run.settings.steps:
+            (outputs,) = translator.translate(sources, [Decoding()])
+            scores = summary(outputs, references, args.tokenize)
+            tqdm.write(f"update {trainer.step}, development set: {scores}", sys.stderr)
+
+    return score_if_due
+
+
 def train(args: argparse.Namespace, device: torch.device) -> None:
     is_first = rank_and_world_size()[0] == 0
     text = read_parallel(args.source, args.target)
@@ -78,11 +104,13 @@ def train(args: argparse.Namespace, device: torch.device) -> None:
     trainer = Trainer(run.model(device), pairs, settings.schedule, settings.seed)
     if run.training_state:
         trainer.load_state_dict(run.training_state)
-    for loss, end in ("CTC", settings.ctc_steps), ("CoCO", settings.steps):
+    score = development_scorer(args, run, trainer) if args.dev and is_first else None
+    for loss, end in ("ctc", settings.ctc_steps), (settings.loss, settings.steps):
         trainer.train(
-            settings.objective(loss),
+            settings.objective(loss, run.target_pieces),
             min(end, args.stop_after or end),
             save=lambda: run.save(args.out, trainer.state_dict()),
+            after_update=score,
         )
     if is_first:
         print(f"{args.out / CHECKPOINT} holds {trainer.step} of {settings.steps} updates")

@@ -7,6 +7,7 @@ from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from examples.nat.batches import BLANK
 
+UNKNOWN = 1
 SAMPLED_LINES = 1_000_000  # bounds the trainer's memory on a large corpus
 
 
@@ -28,7 +29,7 @@ def learn_vocabulary(lines: Sequence[str], size: int) -> bytes:
         normalization_rule_name="identity",  # the default, NFKC, would respell the translations
         pad_id=BLANK,
         pad_piece="<blank>",
-        unk_id=1,
+        unk_id=UNKNOWN,
         bos_id=-1,
         eos_id=-1,
         minloglevel=2,

@@ -1,17 +1,20 @@
 import itertools
 import math
+from functools import partial
 
 import pytest
 import torch
 
-from coco_loss import ctc_align, modified_oaxe_align
+from coco_loss import ctc_loss, nmla_loss
 from examples.nat.batches import collate, shuffled_epochs
-from examples.nat.decoding import best_per_frame, greedy_ctc, translate
-from examples.nat.losses import LOSSES
-from examples.nat.model import Architecture, Transformer, stretch
+from examples.nat.decoding import best_per_frame, dag_path, greedy_ctc, translate
+from examples.nat.losses import ALIGNERS, LOSSES
+from examples.nat.model import Architecture, Dag, Transformer, stretch
 from examples.nat.objective import Glancing, Objective
 from examples.nat.storage import load_checkpoint, save_checkpoint
 from examples.nat.training import Schedule, Trainer
+from examples.nat.tuning import Axis, climb
+from examples.study.design import SYSTEMS
 from examples.study.grammar import Language, Variety
 from examples.study.scoring import score
 from tests.reorder.full_disk import files_limited_to
@@ -22,10 +25,10 @@ PAIRS = [pair for pair in LANGUAGE.sample_as_classes(400) if len(pair.source) < 
 CLASSES = LANGUAGE.size + 1
 
 
-def tiny_model(frames_per_token=2, layers=2, **options):
+def tiny_model(frames_per_token=2, layers=2, dag=False, **options):
     torch.manual_seed(0)
     architecture = Architecture(width=32, layers=layers, heads=2, feedforward=32, **options)
-    return Transformer(architecture, CLASSES, CLASSES, frames_per_token)
+    return Transformer(architecture, CLASSES, CLASSES, frames_per_token, dag)
 
 
 def tiny_trainer(model, steps, **options):
@@ -66,17 +69,66 @@ def test_padding_does_not_reach_a_sentence():
     torch.testing.assert_close(padded[: len(alone)], alone)
 
 
-@pytest.mark.parametrize("losses", ["XE XE", "AXE AXE", "CTC CTC", "XE OAXE", "CTC CoCO"])
-def test_every_loss_learns_a_word_for_word_language(losses):
-    uses_ctc = "CTC" in losses
-    model = tiny_model(2 if uses_ctc else None, layers=1)
+def test_links_lead_only_to_later_frames_of_the_same_sentence():
+    batch, frames = batch_and_frames([([1, 2], [5]), ([1, 2, 3], [5])])
+    links = tiny_model(dag=True)(batch.source, batch.source_lengths, frames)[-1].links
+    assert links.isfinite().all()
+    for chances, length in zip(links.exp(), frames, strict=True):
+        torch.testing.assert_close(
+            chances.triu(1)[: length - 1, :length].sum(1), torch.ones(length - 1)
+        )
+
+
+@pytest.mark.parametrize("loss", SYSTEMS)
+def test_every_loss_learns_a_word_for_word_language(loss):
+    first_half, frames = SYSTEMS[loss]
+    model = tiny_model(frames, layers=1, dag=loss == "DAG")
     trainer = tiny_trainer(model, 80)
-    for name in losses.split():
-        trainer.train(Objective(name, LOSSES[name]), trainer.step + 40, progress=False)
+    graph_of = LANGUAGE.both_orders if loss == "Graph" else None
+    for name in first_half, loss:
+        objective = Objective(name, LOSSES[name], graph_of=graph_of)
+        trainer.train(objective, trainer.step + 40, progress=False)
     sources, references = zip(*PAIRS, strict=True)
-    decoder = greedy_ctc if uses_ctc else best_per_frame
+    decoder = dag_path if loss == "DAG" else greedy_ctc if frames else best_per_frame
     outputs = translate(model, sources, decoder, gold_lengths=list(map(len, references)))
-    assert score(outputs, references) == pytest.approx((1, 1), abs=0.1)
+    assert score(outputs, references)[:2] == pytest.approx((1, 1), abs=0.1)
+
+
+def test_nmla_keeps_a_share_of_ctc_and_a_graph_of_one_order_is_ctc():
+    model, (batch, frames) = tiny_model(), batch_and_frames(PAIRS[:4])
+    logits = model(batch.source, batch.source_lengths, frames)[-1]
+    problem = logits.log_softmax(-1).transpose(0, 1), batch.target, frames, batch.target_lengths
+    ctc, nmla = (loss(*problem, reduction="token_mean") for loss in (ctc_loss, nmla_loss))
+    mixed = Objective("NMLA", partial(LOSSES["NMLA"], ctc_weight=0.3))
+    torch.testing.assert_close(mixed(model, batch, frames), 0.3 * ctc + 0.7 * nmla)
+    graph = Objective("Graph", LOSSES["Graph"], graph_of=LANGUAGE.both_orders)
+    torch.testing.assert_close(graph(model, batch, frames), ctc)
+
+
+@pytest.mark.parametrize("method", ["lookahead", "viterbi"])
+def test_a_blank_penalty_makes_a_dag_skip_fewer_frames(method):
+    logits = 20 * torch.eye(3)[None, [0, 1, 2, 0]]
+    chances = [[0, 0.01, 0.98, 0.01], [0, 0, 0.5, 0.5], [0, 0, 0, 1], [0, 0, 0, 0]]
+    dag, frames = Dag(logits, torch.tensor([chances]).log()), torch.tensor([4])
+    assert dag_path(dag, frames, 0, method) == [[2]]
+    assert dag_path(dag, frames, 6, method) == [[1, 2]]
+
+
+def test_climbing_follows_a_ridge_as_far_as_it_leads_and_scores_no_point_twice():
+    seen = []
+
+    def heights(points):
+        seen.extend(tuple(point.values()) for point in points)
+        return [-9 * abs(p["x"] - p["y"]) - abs(p["x"] - 12.25) for p in points]
+
+    assert climb(heights, {"x": Axis(0, 1), "y": Axis(0, 1)}) == ({"x": 12.25, "y": 12.25}, 0)
+    assert len(seen) == len(set(seen))
+
+
+def test_climbing_stays_put_on_a_plain_and_stops_at_the_least_value():
+    axes = {"x": Axis(3, 1, least=0)}
+    assert climb(lambda points: [7] * len(points), axes) == ({"x": 3}, 7)
+    assert climb(lambda points: [-point["x"] for point in points], axes) == ({"x": 0}, 0)
 
 
 def test_the_first_layer_takes_the_loss_and_later_layers_their_own():
@@ -95,18 +147,23 @@ def test_a_coco_glance_follows_the_model_order_and_shows_as_many_tokens_as_are_w
     logits = torch.zeros(1, 4, CLASSES)
     logits[0, :2, 6] = logits[0, 2:, 5] = 5  # the target, reversed
     logits[0, :3, 9] = 6  # but three frames prefer a wrong word
-    hints = Glancing(modified_oaxe_align, ratio=1.0).hints(logits, batch, frames)[0]
+    hints = Glancing(ALIGNERS["CoCO"], 1.0).hints(
+        logits, batch.target, frames, batch.target_lengths
+    )[0]
     shown = hints >= 0
     assert shown.sum() == 3
     assert hints[shown].tolist() == torch.tensor([6, 6, 5, 5])[shown].tolist()
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
-def test_glancing_changes_the_loss_and_every_weight_still_gets_a_gradient(bfloat16):
-    losses = []
-    for glancing in None, Glancing(ctc_align, 0.5):
-        trainer = tiny_trainer(tiny_model(layerwise=True), 1, bfloat16=bfloat16)
-        trainer.train(Objective("CTC", LOSSES["CTC"], glancing=glancing), 1, progress=False)
+@pytest.mark.parametrize("loss", ALIGNERS)
+def test_glancing_changes_the_loss_and_every_weight_still_gets_a_gradient(loss, bfloat16):
+    losses, dag = [], loss == "DAG"
+    graph_of = LANGUAGE.both_orders if loss == "Graph" else None
+    for glancing in None, Glancing(ALIGNERS[loss], 0.5):
+        trainer = tiny_trainer(tiny_model(dag=dag, layerwise=not dag), 1, bfloat16=bfloat16)
+        objective = Objective(loss, LOSSES[loss], glancing=glancing, graph_of=graph_of)
+        trainer.train(objective, 1, progress=False)
         assert all(weight.grad.any() for weight in trainer.model.parameters())
         losses += trainer.losses
     assert losses[0] != losses[1]

@@ -1,6 +1,7 @@
 import os
 import random
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -10,8 +11,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from examples.translator import pieces, train, translate
+from examples.nat.storage import load_checkpoint, save_checkpoint
+from examples.translator import pieces, train, translate, tune
+from examples.translator.inference import Decoders, Decoding
 from examples.translator.run import Run
+from examples.translator.segmentations import Segmentations
 from tests.helpers.arpa import write_arpa
 from tests.reorder.full_disk import files_limited_to
 
@@ -96,7 +100,7 @@ def test_the_language_model_and_the_length_options_overturn_close_calls(tmp_path
 
     def decode(*options):
         args = translate.parse_arguments(["run", "source", *map(str, options)])
-        return translate.choose_decoder(args, ["<blank>", "a", "b"])(logits, lengths)
+        return Decoders(["<blank>", "a", "b"])(Decoding.given(args))(logits, lengths)
 
     assert decode() == decode("--lm", lm, "--lm-weight", 0) == [[1, 2], []]
     # The frames prefer "a" by 0.18 nats, and the model "b" by 2.9 in log10.
@@ -105,6 +109,134 @@ def test_the_language_model_and_the_length_options_overturn_close_calls(tmp_path
     assert decode("--blank-penalty", 1.5) == [[1, 2], [2]]
     for flag in "--blank-penalty", "--length-bonus":
         assert decode("--lm", lm, "--lm-weight", 0, flag, 1.5) == [[1, 2], [2]]
+
+
+def bleu_of(run, files, capsys, *options):
+    translate.main([str(run), files[0], "--reference", files[1], "--tokenize", "none", *options])
+    return float(re.findall(r"BLEU (\S+)", capsys.readouterr().err)[-1])
+
+
+@pytest.mark.parametrize(
+    ("options", "stages"),
+    [
+        ("--loss nmla", ["CTC: 100% 60/60", "NMLA: 100% 80/80"]),
+        ("--loss dag --frames-per-token 3", ["DAG: 100% 80/80"]),
+        ("--loss lattice", ["Graph: 100% 80/80"]),
+    ],
+)
+def test_each_loss_trains_a_translator(files, tmp_path, capsys, options, stages):
+    run_train(files, tmp_path, f"{TINY} --steps 80 --learning-rate 0.01 {options}")
+    assert re.findall(r"\w+: 100% \S+", capsys.readouterr().err) == stages
+    assert bleu_of(tmp_path, files, capsys) > 90
+
+
+def test_coco_with_all_its_weight_on_ctc_is_ctc(files, tmp_path):
+    losses = []
+    for options in "", "--loss coco --ctc-weight 1", "--loss coco":
+        run_train(files, tmp_path / str(len(losses)), f"{TINY} --steps 2 {options}")
+        losses.append(Run.load(tmp_path / str(len(losses))).training_state["losses"][-1].item())
+    assert losses[0] == pytest.approx(losses[1]) != losses[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--loss-after 5", "needs a --loss"),
+        ("--ctc-weight 0.5", "needs --loss coco or"),
+        ("--loss nmla --coco-after 5", "--coco-after means --loss coco"),
+        ("--loss nmla --loss-after 5 --steps 5", "leave none of 5"),
+        ("--loss dag --loss-after 5", "no CTC stage"),
+        ("--loss dag --layerwise", "cannot be --layerwise"),
+        ("--loss lattice --layerwise --coco-first-layer", "does not go with --loss lattice"),
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(files, tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        run_train(files, tmp_path, options)
+
+
+def test_a_ctc_run_does_not_become_a_dag(files, tmp_path):
+    run_train(files, tmp_path, f"{TINY} --steps 4 --stop-after 1")
+    with pytest.raises(ValueError, match="started with --loss ctc, not dag"):
+        run_train(files, tmp_path, "--loss dag")
+
+
+@pytest.mark.parametrize(
+    ("dag", "options", "message"),
+    [
+        (True, {"lm": Path("lm.arpa")}, "no beam search"),
+        (False, {"dag_method": "viterbi"}, "trained with --loss dag"),
+        (False, {"length_bonus": 1}, "--length-bonus needs --lm"),
+    ],
+)
+def test_a_decoding_option_that_would_do_nothing_is_refused(dag, options, message):
+    with pytest.raises(ValueError, match=message):
+        Decoders(["<blank>", "a"], dag)(Decoding(**options))
+
+
+def test_the_lattice_has_an_arc_for_every_piece_in_the_target_and_no_other():
+    lattice = Segmentations(["<blank>", "<unk>", "▁", "a", "b", "▁a", "▁abb", "ba", "<"])
+    assert sorted(lattice.arcs([6, 1])) == [
+        *[(0, 1, 2), (0, 2, 5), (0, 4, 6)],
+        *[(1, 2, 3), (2, 3, 4), (3, 4, 4), (4, 5, 1)],
+    ]
+
+
+def test_a_lattice_models_own_pieces_spell_the_text(trained, files, tmp_path, capsys):
+    run_train(files, tmp_path, f"{TINY} --steps 1 --loss lattice")
+    capsys.readouterr()
+    pieces.main([str(tmp_path), files[1]])
+    usual = capsys.readouterr().out
+    pieces.main([str(tmp_path), files[1], "--source", files[0]])
+    own = capsys.readouterr().out
+    assert own != usual and own.replace(" ", "") == usual.replace(" ", "")
+    with pytest.raises(ValueError, match="--loss lattice"):
+        pieces.main([trained, files[1], "--source", files[0]])
+
+
+@pytest.mark.parametrize("coco_after", [None, 3])
+def test_a_checkpoint_from_before_the_loss_option_resumes(files, tmp_path, coco_after):
+    options = f"{TINY} --steps 6" + (f" --coco-after {coco_after}" if coco_after else "")
+    run_train(files, tmp_path / "whole", options)
+    run_train(files, tmp_path, f"{options} --stop-after 2")
+    saved = load_checkpoint(tmp_path / "checkpoint.pt")
+    saved["run"]["settings"] = {
+        **{"steps": 6, "coco_after": coco_after, "batch_tokens": 64, "learning_rate": 2e-3},
+        **{"bfloat16": False, "vocabulary": 3000, "frames_per_token": 2, "max_length": 256},
+        **{"width": 32, "layers": 1, "heads": 2, "dropout": 0.0, "layerwise": False},
+        **{"coco_first_layer": False, "glance": 0.0, "seed": 0},
+    }
+    save_checkpoint(tmp_path / "checkpoint.pt", saved)
+    run_train(files, tmp_path, "--device cpu")
+    whole, resumed = Run.load(tmp_path / "whole"), Run.load(tmp_path)
+    assert resumed.settings == whole.settings
+    assert resumed.training_state["losses"].equal(whole.training_state["losses"])
+
+
+def test_scoring_a_development_set_does_not_disturb_training(files, tmp_path, capsys):
+    options = f"{TINY} --steps 30 --dropout 0.1 --learning-rate 0.01"
+    run_train(files, tmp_path / "plain", options)
+    run_train(files, tmp_path, f"{options} --dev {files[0]} {files[1]} --dev-every 20")
+    scores = dict(re.findall(r"update (\d+), development set: BLEU (\S+)", capsys.readouterr().err))
+    assert list(scores) == ["20", "30"]
+    assert float(scores["30"]) == bleu_of(tmp_path, files, capsys) > 0
+    plain, scored = (
+        Run.load(run).training_state["losses"] for run in (tmp_path / "plain", tmp_path)
+    )
+    assert plain.equal(scored)
+
+
+@pytest.mark.parametrize("kind", ["greedy", "beam", "dag"])
+def test_tuning_prints_options_that_give_its_better_score(files, tmp_path, capsys, kind):
+    stage = "--steps 18 --loss dag --frames-per-token 3" if kind == "dag" else "--steps 6"
+    run_train(files, tmp_path, f"{TINY} --learning-rate 0.004 {stage}")
+    lm = write_unigrams(tmp_path / "my pieces.arpa", {f"▁{w}": -0.8 for w in WORDS.values()})
+    search = ["--lm", str(lm), "--beam", "4"] if kind == "beam" else []
+    capsys.readouterr()
+    tune.main([str(tmp_path), *files, "--tokenize", "none", *search])
+    options, log = capsys.readouterr()
+    untuned, tuned = map(float, re.findall(r"BLEU (\S+)", log))
+    assert bleu_of(tmp_path, files, capsys, *shlex.split(options)) == tuned > untuned
 
 
 def test_a_paused_and_branched_run_equals_an_unbroken_one(files, tmp_path):
@@ -124,6 +256,8 @@ def test_a_paused_and_branched_run_equals_an_unbroken_one(files, tmp_path):
     [
         (False, "--width 64", "started with --width 32, not 64"),
         (False, "--coco-after 60", "50 of its 80 updates under CTC"),
+        (False, "--loss nmla", "started with --loss coco, not nmla"),
+        (False, "--ctc-weight 0.5", "started with --ctc-weight 0.1, not 0.5"),
         (False, "--steps 70", "already made 80 updates"),
         (True, "--steps 90", "other text"),
     ],

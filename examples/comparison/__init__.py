@@ -1,0 +1,1 @@
+"""The losses on real text: equal updates, decoding tuned for each, and paired intervals."""

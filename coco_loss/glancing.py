@@ -1,4 +1,4 @@
-"""Which frames of an alignment to reveal to the decoder (Qian et al. 2021)."""
+"""Which frames of an alignment to reveal to the decoder (Qian et al. 2020)."""
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ def glance_mask(
     generator: torch.Generator | None = None,
 ) -> Tensor:
     """Picks `round(ratio * mismatches)` labelled frames of each sequence at random, to be shown to
-    the decoder (Qian et al. 2021).
+    the decoder (Qian et al. 2020).
 
     Args:
         predictions: (B, T), each frame's predicted class.

@@ -43,6 +43,20 @@ def gathering(scores, targets, input_lengths, _, **options):
     return coco_loss.gather_log_probs(scores, targets, input_lengths, **options)
 
 
+def as_graphs(targets):
+    """Each target, or its first token alone."""
+    rows = [row[row >= 0].tolist() for row in targets]
+    return [coco_loss.TargetGraph.from_alternatives([row, row[:1]], [-0.3, -1]) for row in rows]
+
+
+def graph_loss(scores, targets, input_lengths, _, **options):
+    return coco_loss.ctc_graph_loss(scores, as_graphs(targets), input_lengths, **options)
+
+
+def graph_align(scores, targets, input_lengths, _, **options):
+    return coco_loss.ctc_graph_align(scores, as_graphs(targets), input_lengths, **options)
+
+
 def calls():
     """Each function with its options, and what it makes of a problem."""
     same = copy.copy
@@ -54,6 +68,8 @@ def calls():
         yield coco_loss.coco_loss, {"reduction": reduction}, same
         yield coco_loss.nmla_loss, {"reduction": reduction, "ctc_weight": 0.1}, same
     yield gathering, {}, same
+    yield graph_loss, {"reduction": "token_mean"}, same
+    yield graph_align, {}, same
     yield coco_loss.dag_loss, {"label_smoothing": 0.1}, with_links
     yield coco_loss.dag_align, {}, with_links
     yield coco_loss.ctc_token_spans, {}, lambda problem: problem.concatenated()

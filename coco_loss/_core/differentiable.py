@@ -76,7 +76,7 @@ class Differentiable:
             return self._call_registered(scores, wanted, converted)[0]
         if not any(wanted):
             return solved[0]
-        return _join_graph(*scores.tensors(), (self, scores[3:], converted, *solved))
+        return join_graph(*scores.tensors(), None, (self, scores[3:], converted, *solved))
 
     def _takes_gradients_early(
         self, scores: Scores, wanted: Sequence[bool], arguments: Sequence[Any]
@@ -178,22 +178,27 @@ class Differentiable:
         lengths = None if weight is None or arguments[2] is None else arguments[2].clone()
         ctx.save_for_backward(values, weight, bias, lengths, state, *early)
 
+    def gradients(
+        self, ctx: Any, saved: Sequence[Any], wanted: Sequence[bool], upstream: Tensor
+    ) -> Gradients:
+        """Of the scores' three tensors, and of the solver's own input."""
+        return *self.backward.gradients(ctx, saved, wanted[:3], upstream), None
+
 
 class _Eager(torch.autograd.Function):
-    """Joins a result that has been computed already to the graph."""
+    """Joins a result that has been computed already to the graph. Its inputs are the scores' three
+    tensors, the solver's own input if that needs a gradient, and what the forward pass left."""
 
     @staticmethod
-    def forward(
-        ctx: Any, values: Tensor, weight: Tensor | None, bias: Tensor | None, solved: Any
-    ) -> Tensor:
-        ctx.operation, settings, arguments, result, state, tokens, early = solved
-        ctx.operation.save(ctx, (values, weight, bias, *settings), arguments, state, tokens, early)
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        ctx.operation, settings, arguments, result, *kept = inputs[-1]
+        ctx.operation.save(ctx, (*inputs[:3], *settings), arguments, *kept)
         return result
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Gradients:
-        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[:3]
-        return (*ctx.operation.backward.gradients(ctx, saved, wanted, upstream[0]), None)
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[:4]
+        return *ctx.operation.gradients(ctx, saved, wanted, upstream[0]), None
 
 
 class _EagerTensor(torch.autograd.Function):
@@ -218,4 +223,4 @@ class _EagerTensor(torch.autograd.Function):
 
 
 _join_tensor = private_torch.bare_apply(_EagerTensor)
-_join_graph = private_torch.bare_apply(_Eager)
+join_graph = private_torch.bare_apply(_Eager)

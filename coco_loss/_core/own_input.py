@@ -9,9 +9,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from . import private_torch
 from .backward import Gradients, refuse_double_backward
-from .differentiable import refuse_forward_mode
+from .differentiable import join_graph, refuse_forward_mode
 from .dispatch import Registered
 from .losses import Loss
 from .native import native
@@ -58,7 +57,7 @@ class LossWithInput(Loss):
             solved = self._run(scores, wanted, converted, False)
         if not solved:
             return self._call_registered(scores, wanted, converted)[0]
-        return _join(*scores.tensors(), input, (self, scores[3:], converted, *solved))
+        return join_graph(*scores.tensors(), input, (self, scores[3:], converted, *solved))
 
     def _run_fake(self, *inputs: Any) -> tuple[Tensor, ...]:
         result, state, *early = super()._run_fake(*inputs)
@@ -96,7 +95,6 @@ class LossWithInput(Loss):
     def gradients(
         self, ctx: Any, saved: Sequence[Any], wanted: Sequence[bool], upstream: Tensor
     ) -> Gradients:
-        """Of the scores' three tensors, and of the input."""
         *saved, input = saved
         found: Gradients = None, None, None
         if any(wanted[:3]):
@@ -109,21 +107,3 @@ class LossWithInput(Loss):
         if gradient is None:
             gradient = _registered_backward(*arguments)
         return *found, gradient.to(input.device)
-
-
-class _Eager(torch.autograd.Function):
-    """Joins a result that has been computed already to the graph."""
-
-    @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        ctx.operation, settings, arguments, result, *kept = inputs[-1]
-        ctx.operation.save(ctx, (*inputs[:3], *settings), arguments, *kept)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, *upstream: Tensor) -> Gradients:
-        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[:4]
-        return *ctx.operation.gradients(ctx, saved, wanted, upstream[0]), None
-
-
-_join = private_torch.bare_apply(_Eager)

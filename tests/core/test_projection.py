@@ -21,6 +21,7 @@ from tests.helpers.problems import (
     CALLS,
     DIFFERENTIABLE,
     REDUCTIONS,
+    normal,
     per_sequence,
     problem_with_lengths,
     ragged_problem,
@@ -206,3 +207,19 @@ def test_float16_gradients_do_not_underflow_before_the_loss_scale(device):
     actual = evaluate(scaled, problem.to(device))[-1]
     rare = problem.bias < -2
     assert ((actual / exact).cpu()[rare] - 1).abs().median() < 0.01
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("name", ["dag_loss", "ctc_graph_loss"])
+def test_a_solvers_own_input_may_need_no_gradient(name, reduction):
+    problem = with_projection(ragged_problem())
+    graphs = [coco_loss.TargetGraph.from_alternatives([[1, 2], [3]])] * 4
+    rest = (normal(4, 12, 12), problem.targets) if name == "dag_loss" else (graphs,)
+
+    def loss(scores, *_):
+        return getattr(coco_loss, name)(scores, *rest, reduction=reduction, from_logits=True)
+
+    def on_logits(scores, *_):
+        return loss(functional.linear(scores.hidden, scores.weight, scores.bias))
+
+    assert_close(evaluate(loss, problem), evaluate(on_logits, problem))

@@ -62,35 +62,45 @@ class Tile {
 
   COCO_DEVICE Scores load(const Storage* row, int64_t stride) const {
     Scores scores;
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
+    for_each_run(row, stride, [&](int run, const Storage* from, bool exists) {
       if constexpr (kPacked) {
-        scores.runs[run] = has(run) ? Packet<Storage>::load(row + offset(run, 1))
-                                    : Packet<Storage>::of([](int) { return Real(-kInfinity); });
+        scores.runs[run] = exists ? Packet<Storage>::load(from)
+                                  : Packet<Storage>::of([](int) { return Real(-kInfinity); });
       } else {
-        scores.runs[run] = has(run) ? row[offset(run, stride)] : narrow<Storage>(-kInfinity);
+        scores.runs[run] = exists ? *from : narrow<Storage>(-kInfinity);
       }
-    }
+    });
     return scores;
   }
 
   template <class ValueAt>
   COCO_DEVICE void store(Storage* row, int64_t stride, ValueAt value_at) const {
-#pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
+    for_each_run(row, stride, [&](int run, Storage* to, bool exists) {
       if constexpr (kPacked) {
         const auto packet = Packet<Storage>::of([&](int at) { return value_at(run * kRun + at); });
-        if (has(run)) packet.store(row + offset(run, 1));
+        if (exists) packet.store(to);
       } else {
-        if (has(run)) row[offset(run, stride)] = narrow<Storage>(value_at(run));
+        const Storage value = narrow<Storage>(value_at(run));
+        if (exists) *to = value;
       }
-    }
+    });
   }
 
  private:
-  COCO_DEVICE bool has(int run) const { return run * kWarp * kRun < left_; }
-  COCO_DEVICE int64_t offset(int run, int64_t stride) const {
-    return (first_ + run * kWarp * kRun) * stride;
+  template <class Pointer, class Visit>
+  COCO_DEVICE void for_each_run(Pointer row, int64_t stride, Visit visit) const {
+    constexpr int kStep = kWarp * kRun;
+    if (kPacked) stride = 1;
+    row += first_ * stride;
+    // The usual tile has constant offsets and needs no checks, which counts for single classes.
+    if (!kPacked && stride == 1 && left_ > (kRuns - 1) * kStep) {
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run) visit(run, row + run * kStep, true);
+    } else {
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run, row += kStep * stride)
+        visit(run, row, run * kStep < left_);
+    }
   }
 
   const int64_t first_;

@@ -41,6 +41,11 @@ def many_frames(_):
     return coco_loss.ctc_greedy_decode(scores)
 
 
+def neighbouring_frames(order):
+    scores = torch.zeros(()).expand(100_000, 2, 1_000_000)
+    return coco_loss.nmla_loss(scores, [[1, 2], [1, 2]], [100_000, 9][::order])
+
+
 def wide_beam(order):
     scores = torch.zeros(()).expand(30_000, 2, 8)
     return coco_loss.ctc_beam_decode(scores, [30_000, 9][::order], beam=5000)
@@ -58,6 +63,7 @@ LONG_CALLS = {
     "ctc_graph_loss": long_chains(coco_loss.ctc_graph_loss),
     "axe_loss": lattice(coco_loss.axe_loss, 100_000, 40_000),
     "oaxe_loss": lattice(coco_loss.oaxe_loss, 400_000, 200_000),
+    "nmla_loss": neighbouring_frames,
     "assignment": assignment,
     "beam search": wide_beam,
     "dag": dag,

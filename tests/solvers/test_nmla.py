@@ -188,18 +188,29 @@ def test_sizes(frames, tokens, classes, device):
 
 
 @cache
-def streamed_case():
-    """Its gradient is large enough to go past the CPU's caches, in rows of every alignment."""
-    problem = trained(ragged_problem(16, 2, (1 << 17) + 3, 5), 13)
-    return problem, evaluate(reference.nmla_loss, problem, from_logits=True, ctc_weight=0.1)
+def large_case(dtype):
+    """Its gradient is large enough to go past the CPU's caches, in rows of every alignment.
+
+    Nearly all of it is padding, which keeps the reference quick.
+    """
+    problem = trained(ragged_problem(16, 2, 4099, 5, dtype=dtype), 9)
+    padding = (0, 0, 0, 0, 0, 2048 // dtype.itemsize)
+    loss, gradient = evaluate(reference.nmla_loss, problem, from_logits=True, ctc_weight=0.1)
+    return problem.but(scores=pad(problem.scores, padding)), loss, gradient
 
 
-def test_large_gradients(backend, device):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+def test_large_gradients(dtype, backend, device):
     if backend == "shim":
         pytest.skip("CUDA has no path of its own for these, and the shim would take long")
-    problem, expected = streamed_case()
-    actual = run("nmla_loss", problem.to(device), from_logits=True, ctc_weight=0.1)
-    assert_relatively_close(actual, expected)
+    problem, *expected = large_case(dtype)
+    loss, gradient = run("nmla_loss", problem.to(device), from_logits=True, ctc_weight=0.1)
+    assert_relatively_close((loss, gradient[:16]), expected)
+    assert not gradient[16:].any()
+
+
+def test_a_long_sequence_stays_accurate(device):
+    check(trained(ragged_problem(1500, 1, 30, 200), 8), device, from_logits=True)
 
 
 @pytest.mark.parametrize("reduction", ["none", "mean", "token_mean"])

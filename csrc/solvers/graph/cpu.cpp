@@ -72,18 +72,18 @@ class AllPaths {
     for (int64_t block = 0; block <= forward_.blocks; ++block)
       beta_[block] = spare_[block] = wide_zero<V>();
     beta_[forward_.blocks].exponent[0] = 0;
-    for (int bundle = 0; has_flows_ && bundle < backward_.bundles; ++bundle) {
+    for (int64_t bundle = 0; has_flows_ && bundle < backward_.bundles; ++bundle) {
       flows_[bundle] = V{};
       flow_sums_[bundle] = {};
     }
   }
 
-  // What adds up the flow along each edge that leaves the row `alpha`.
+  // Adds up the flow along each edge that leaves the row `alpha`, as it sees each bundle in turn.
   template <bool kFlows>
   COCO_INLINE auto flow_counter(const Number* alpha) const {
-    return [alpha, flows = flows_, inverse_total = inverse_total_](int64_t bundle, int block,
-                                                                   const Number& term) {
-      if constexpr (kFlows) flows[bundle] += share_of(alpha[block] * term, inverse_total);
+    return [alpha, flows = flows_, inverse_total = inverse_total_](int64_t block,
+                                                                   const Number& term) mutable {
+      if constexpr (kFlows) *flows++ += share_of(alpha[block] * term, inverse_total);
     };
   }
 
@@ -101,35 +101,34 @@ class AllPaths {
 
   // Takes beta back over a tile. The states of both alpha and beta include their frame's emission.
   template <bool kFlows>
-  void retreat_tile(Solo& team, int64_t tile, const Number* rows) {
+  __attribute__((noinline)) void retreat_tile(Solo& team, int64_t tile, const Number* rows) {
     const Range tokens = forward_.tokens, blanks = forward_.blanks;
-    const Number* emissions = exchange_.emissions;
     Number* products = products_;
     V* shares = exchange_.shares;
     V blank_sums[kSize] = {}, token_sums[kSize] = {};
     forward_.start_tile(team, beta_);
     for (int frame = forward_.tiling.frames_in(tile) - 1; frame >= 0; --frame) {
       const Number *alpha = rows + (frame + 1) * forward_.history.width,
-                   blank = exchange_.blanks[frame];
-      const auto count_flow = flow_counter<kFlows>(alpha);
+                   *emissions = exchange_.emissions + frame, blank = exchange_.blanks[frame];
+      auto count_flow = flow_counter<kFlows>(alpha);
       Number *const beta = beta_, *const before = spare_;
       V top = splat<V>(-kInfinity);
-      const auto keep = [&](int64_t block, const Number& sum, const Number& emission) {
-        const Number paths = alpha[block] * sum;
-        products[block] = paths;
-        top = larger(paths.exponent, top);
+      const auto keep = [&](int64_t block, Number sum, Number emission) {
+        const V exponent = alpha[block].exponent + sum.exponent;
+        products[block].mantissa = alpha[block].mantissa * sum.mantissa;
+        products[block].exponent = exponent;
+        top = larger(exponent, top);
         before[block] = sum * emission;
       };
       backward_.fill_gates(beta, count_flow);
+      const auto* bundle = backward_.states;
       backward_.feed_states(
-          beta, tokens, forward_.merges_repeats,
-          [&](int64_t block, const Number& sum) {
-            keep(block, sum, emissions[block * kSize + frame]);
-          },
+          bundle, beta, tokens, forward_.merges_repeats,
+          [&](int64_t block, const Number& sum) { keep(block, sum, emissions[block * kSize]); },
           count_flow);
       backward_.feed_states(
-          beta, blanks, true, [&](int64_t block, const Number& sum) { keep(block, sum, blank); },
-          count_flow);
+          bundle, beta, blanks, true,
+          [&](int64_t block, const Number& sum) { keep(block, sum, blank); }, count_flow);
       beta[forward_.blocks] = wide_zero<V>();  // only the last row reaches the end
       beta_ = before;
       spare_ = beta;
@@ -153,7 +152,7 @@ class AllPaths {
 
   // A float would lose the small terms of a long sum.
   void bank_flows() const {
-    for (int bundle = 0; bundle < backward_.bundles; ++bundle) {
+    for (int64_t bundle = 0; bundle < backward_.bundles; ++bundle) {
       const V flows = flows_[bundle];
       for (int lane = 0; lane < kSize; ++lane) flow_sums_[bundle].lane[lane] += flows[lane];
       flows_[bundle] = V{};
@@ -162,14 +161,15 @@ class AllPaths {
 
   // Adds the flows out of the start, and passes all on to the arcs.
   void finish_flows(Solo& team) {
-    const auto count_flow = flow_counter<true>(forward_.history.row(0, 0));
+    auto count_flow = flow_counter<true>(forward_.history.row(0, 0));
     backward_.fill_gates(beta_, count_flow);
+    const auto* first = backward_.states;
     backward_.feed_states(
-        beta_, {0, forward_.blanks.end}, false, [](int64_t, const Number&) {}, count_flow);
+        first, beta_, {0, forward_.blanks.end}, false, [](int64_t, const Number&) {}, count_flow);
     bank_flows();
     double* by_edge = forward_.factoring.flows;
     for (int edge = 0; edge < forward_.circuit.edges(); ++edge) by_edge[edge] = 0;
-    for (int bundle = 0; bundle < backward_.bundles; ++bundle) {
+    for (int64_t bundle = 0; bundle < backward_.bundles; ++bundle) {
       for (int lane = 0; lane < kSize; ++lane) {
         if (const int edge = edges_[bundle][lane]; edge != kOpenPort)
           by_edge[edge] = flow_sums_[bundle].lane[lane];

@@ -45,16 +45,18 @@ class ForwardSweep {
   }
 
   // Fills the rows after `row`. Emissions go by frame of the tile, the tokens' by block first.
-  COCO_INLINE void advance_tile(Solo& team, Number* row, int frames, const Number* token_emissions,
-                                const Number* blank_emissions) const {
+  __attribute__((noinline)) void advance_tile(Solo& team, Number* row, int frames,
+                                              const Number* token_emissions,
+                                              const Number* blank_emissions) const {
     start_tile(team, row);
     for (int frame = 0; frame < frames; ++frame) {
       Number* next = row + history.width;
-      const Number blank = blank_emissions[frame];
-      wiring_.feed_states(row, tokens, merges_repeats, [=](int64_t block, const Number& sum) {
-        next[block] = sum * token_emissions[block * kSize + frame];
-      });
-      wiring_.feed_states(row, blanks, true,
+      const Number blank = blank_emissions[frame], *emissions = token_emissions + frame;
+      const auto* bundle = wiring_.states;
+      wiring_.feed_states(
+          bundle, row, tokens, merges_repeats,
+          [=](int64_t block, const Number& sum) { next[block] = sum * emissions[block * kSize]; });
+      wiring_.feed_states(bundle, row, blanks, true,
                           [=](int64_t block, const Number& sum) { next[block] = sum * blank; });
       wiring_.fill_gates(row = next);
     }

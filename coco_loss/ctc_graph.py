@@ -40,14 +40,19 @@ def ctc_graph_loss(
 ) -> Tensor:
     """-log of the sum, over a graph's paths, of each one's weight times its CTC probability.
 
-    `log_probs` is (T, B, V), and `graphs` is a list of B graphs or their `TargetGraph.batch`. The
-    other arguments and the result are those of `ctc_loss`. The means divide by the fewest tokens on
-    any path. Both the scores and the graphs' `log_weights` get a gradient.
+    Labels that two paths spell count twice. The graphs' `log_weights` get a gradient too.
 
-    >>> import torch
-    >>> either = TargetGraph.from_alternatives([[1], [2]])
-    >>> ctc_graph_loss(torch.zeros(1, 1, 4), [either], from_logits=True)  # -log(1/4 + 1/4)
-    tensor(0.6931)
+    Args:
+        reduction: "none"; "sum"; "mean", each loss over the fewest tokens on any of its graph's
+            paths and then the batch mean; or "token_mean", the sum over the sum of those.
+
+    Returns:
+        {loss}
+
+    Example:
+        >>> either = TargetGraph.from_alternatives([[1], [2]])
+        >>> ctc_graph_loss(torch.zeros(1, 1, 4), [either], from_logits=True)  # -log(1/4 + 1/4)
+        tensor(0.6931)
     """
     labels, arc_counts, log_weights, circuits = _as_batch(graphs)
     return _ctc_graph_loss(
@@ -81,13 +86,14 @@ def ctc_graph_align(
 ) -> Alignment:
     """The best path through each graph, and its best CTC alignment.
 
-    The arguments are those of `ctc_graph_loss`. In the result, `labels` is (B, T), `target_index`
-    is each frame's arc (B, T), and `score` (B,) includes the log-weights of the path's arcs.
+    Returns:
+        An `Alignment`, whose `target_index` is each frame's arc, and whose `score` includes the
+        log-weights of the path's arcs.
 
-    >>> import torch
-    >>> either = TargetGraph.from_alternatives([[1], [2]])
-    >>> ctc_graph_align(torch.tensor([[0.0, 1, 5], [9, 0, 0]]), either).target_index
-    tensor([ 1, -1])
+    Example:
+        >>> either = TargetGraph.from_alternatives([[1], [2]])
+        >>> ctc_graph_align(torch.tensor([[0.0, 1, 5], [9, 0, 0]]), either).target_index
+        tensor([ 1, -1])
     """
     labels, arc_counts, log_weights, circuits = _as_batch(graphs)
     return Alignment(
@@ -110,10 +116,12 @@ def ctc_graph_align(
 class CTCGraphLoss(LossModule):
     """`ctc_graph_loss` as a module. It is called with the scores, graphs and input lengths.
 
-    >>> import torch
-    >>> CTCGraphLoss(from_logits=True)(torch.zeros(1, 1, 4), [TargetGraph([(0, 1, 3)])])
-    tensor(1.3863)
+    Example:
+        >>> CTCGraphLoss(from_logits=True)(torch.zeros(1, 1, 4), [TargetGraph([(0, 1, 3)])])
+        tensor(1.3863)
     """
+
+    _function = staticmethod(ctc_graph_loss)
 
     def __init__(
         self,
@@ -141,4 +149,4 @@ class CTCGraphLoss(LossModule):
     def forward(  # type: ignore[override]
         self, log_probs: Tensor | Projection, graphs: Graphs, input_lengths: Lengths = None
     ) -> Tensor:
-        return ctc_graph_loss(log_probs, graphs, input_lengths, **self._options())
+        return self._function(log_probs, graphs, input_lengths, **self._options())

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from ._core.arguments import as_integer
 from ._core.native import native
 from ._core.openfst import read_openfst
 
@@ -24,19 +25,23 @@ class GraphBatch(NamedTuple):
 
     To use other weights, such as a model's, write `batch._replace(log_weights=...)`.
 
-    >>> TargetGraph.batch([TargetGraph([(0, 1, 5)]), TargetGraph([(0, 1, 2), (1, 2, 7)])]).labels
-    tensor([[ 5, -1],
-            [ 2,  7]])
+    Args:
+        labels: (B, A), each arc's label, padded with -1.
+        arc_counts: (B,), each graph's arcs.
+        log_weights: (B, A), of any float dtype.
+        circuits: (B, any), the graphs in the form that the kernels follow. It holds only for these
+            labels.
+
+    Example:
+        >>> TargetGraph.batch([TargetGraph([(0, 1, 5)]), TargetGraph([])]).labels
+        tensor([[ 5],
+                [-1]])
     """
 
     labels: Tensor
-    """(B, A): each arc's label, padded with -1."""
     arc_counts: Tensor
-    """(B,)"""
     log_weights: Tensor
-    """(B, A), of any float type."""
     circuits: Tensor
-    """(B, any): the graphs' shapes, in the form that the kernels follow."""
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "GraphBatch":
         """The batch on `device`. Gradients still reach the weights."""
@@ -51,15 +56,18 @@ class GraphBatch(NamedTuple):
 class TargetGraph:
     """A weighted graph whose paths spell the right forms of one target.
 
-    `arcs` holds A triples of (source, destination, label). Nodes are numbered from 0, which starts
-    every path, and `finals` lists those that end one: by default the highest. A label of -1 is an
-    empty arc. Cycles are allowed unless all their arcs are empty.
+    Node 0 starts every path, and a path's weight is exp of the sum of its arcs' log-weights. Cycles
+    are allowed unless all their arcs are empty.
 
-    `log_weights` has one number for each arc, and defaults to zeros. A tensor is kept, not copied,
-    and may require a gradient. A path's weight is exp of the sum along it.
+    Args:
+        arcs: A triples of (source, destination, label). A label of -1 is an empty arc.
+        log_weights: (A,), or `None` for zeros. A tensor is kept, not copied, and may require a
+            gradient.
+        finals: The nodes where a path may end. `None` means the highest.
 
-    >>> TargetGraph([(0, 1, 7), (1, 2, 3), (1, 2, -1)], [0.0, -0.1, -2.3])  # "7 3", or just "7"
-    TargetGraph(3 arcs, finals=[2])
+    Example:
+        >>> TargetGraph([(0, 1, 7), (1, 2, 3), (1, 2, -1)], [0.0, -0.1, -2.3])  # "7 3", or "7"
+        TargetGraph(3 arcs, finals=[2])
     """
 
     def __init__(
@@ -106,6 +114,7 @@ class TargetGraph:
 
     @property
     def finals(self) -> list[int]:
+        """The nodes where a path may end."""
         if self._finals is not None:
             return list(self._finals)
         return [int(self._arcs[:, :2].max()) if len(self._arcs) else 0]
@@ -198,7 +207,13 @@ class TargetGraph:
         >>> TargetGraph.from_openfst("0 1 yes 0.1\\n0 1 no 2.3\\n1\\n", {"yes": 4, "no": 9}).arcs
         [(0, 1, 4), (0, 1, 9)]
         """
-        return cls(*read_openfst(text, symbols, acceptor))
+        arcs, log_weights, finals, lines = read_openfst(text, symbols, acceptor)
+        try:
+            return cls(arcs, log_weights, finals)
+        except (TypeError, ValueError) as error:
+            if not (arc := re.match(r"TargetGraph: arc (\d+)", str(error))):
+                raise
+            raise type(error)(f"from_openfst: line {lines[int(arc[1])]}: {error}") from None
 
     @staticmethod
     def batch(graphs: Iterable["TargetGraph"]) -> GraphBatch:
@@ -259,11 +274,7 @@ def _iterable(values: Any, name: str) -> Iterable[Any]:
 
 
 def _integers(values: Iterable[int], name: str) -> list[int]:
-    given = _iterable(values, name)
-    try:
-        return [operator.index(value) for value in given]
-    except TypeError as error:
-        raise TypeError(f"TargetGraph: {name} must hold integers: {error}") from None
+    return [as_integer(value, f"TargetGraph: each of {name}") for value in _iterable(values, name)]
 
 
 def _as_weights(values: LogWeights) -> Tensor:

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Any
 from urllib.parse import quote, unquote
 
 EPSILON = "<eps>"
@@ -15,6 +16,7 @@ _RESERVED = re.compile(r"[%\s]|^<(?=eps>$)")
 _FIELD = re.compile(r"[^ \t]+")
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
+Symbols = Mapping[Any, int]
 Line = tuple[int, list[str]]
 
 
@@ -24,9 +26,9 @@ def as_symbol(word: str) -> str:
 
 
 def read_openfst(
-    text: str, symbols: Mapping[str, int], acceptor: bool | None
-) -> tuple[list[tuple[int, int, int]], list[float], list[int]]:
-    """The arcs, their log-weights and the final nodes."""
+    text: str, symbols: Symbols, acceptor: bool | None
+) -> tuple[list[tuple[int, int, int]], list[float], list[int], list[int]]:
+    """The arcs, their log-weights, the final nodes, and the line of each arc that the text lists."""
     if not isinstance(text, str):
         raise TypeError(f"from_openfst: text must be a string, not {type(text).__name__}")
     if not isinstance(symbols, Mapping):
@@ -62,17 +64,21 @@ def read_openfst(
 
     plain = [node for node, weight in finals.items() if weight == 0]
     weighted = {node: weight for node, weight in finals.items() if -math.inf < weight != 0}
+    numbers = [number for number, fields in lines if len(fields) > 2]
     if not weighted:
-        return arcs, log_weights, plain
+        return arcs, log_weights, plain, numbers
     end = 1 + max([*finals, *(max(arc[:2]) for arc in arcs)])
     arcs += [(node, end, -1) for node in weighted]
-    return arcs, [*log_weights, *weighted.values()], [*plain, end]
+    return arcs, [*log_weights, *weighted.values()], [*plain, end], numbers
 
 
 def _check_only_one(lines: list[Line]) -> None:
     """`coco_loss.reorder` closes each lattice of a file with its final state and a blank line."""
+    start = lines[0][1][0] if lines else None
+    is_spaced = all(after[0] > before[0] + 1 for before, after in pairwise(lines))
     for (before, closing), (number, fields) in pairwise(lines):
-        if len(closing) <= 2 and number > before + 1 and fields[0] == lines[0][1][0] != closing[0]:
+        follows_a_gap = len(closing) <= 2 and number > before + 1 and fields[0] == start
+        if follows_a_gap and not (is_spaced and len(lines) > 2):
             raise ValueError(
                 f"from_openfst: line {number} starts a second graph: split the text at blank lines"
             )
@@ -91,8 +97,10 @@ def _is_acceptor(lines: list[Line]) -> bool:
             f"from_openfst: line {arcs[0][0]}: the fourth field may be a cost or an output label: "
             "pass acceptor=True or acceptor=False"
         )
-    # One bad cost among good ones is a fault to report, not a word.
-    return 2 * sum(_is_number(last) and last != label for _, label, last in arcs) >= len(arcs)
+    # An output word may be a whole number, but one bad cost among fractions is a fault to report.
+    numbers = [last for _, label, last in arcs if _is_number(last) and last != label]
+    fractions = [number for number in numbers if not number.isdecimal()]
+    return len(numbers) == len(arcs) or (bool(fractions) and 2 * len(numbers) >= len(arcs))
 
 
 def _is_number(field: str) -> bool:
@@ -117,7 +125,7 @@ def _log_weight(cost: list[str]) -> float:
     return 0 - float(cost[0])
 
 
-def _label(field: str, symbols: Mapping[str, int]) -> int:
+def _label(field: str, symbols: Symbols) -> int:
     if field == EPSILON:
         return -1
     if "%" in field and as_symbol(word := unquote(field)) == field and word in symbols:
@@ -126,4 +134,6 @@ def _label(field: str, symbols: Mapping[str, int]) -> int:
         return symbols[field]
     if field == "0":  # printed without a symbol table
         return -1
+    if field.isdecimal() and int(field) in symbols:
+        return symbols[int(field)]
     raise ValueError(f"{field!r} is not in symbols")

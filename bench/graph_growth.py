@@ -12,8 +12,8 @@ from bench import graphs, meters
 from bench.cases import WORKLOADS, Case, Shape
 from bench.inputs import make_batch, make_logits
 
-# 300 arcs, and ten times that, on the same frames.
-USUAL = Shape(4, 1_200, 100, 1_024)
+# Up to 300 arcs, and then ten times that on the same frames.
+USUAL = Shape(4, 1_500, 100, 1_024)
 SAMPLES = 5
 
 
@@ -28,8 +28,9 @@ def seconds_of(call: Callable[[], object], device: torch.device) -> float:
     return median(times[1:])
 
 
-def measure(kind: str, shape: Shape, device: torch.device) -> None:
-    given = graphs.make_arcs(kind, shape)
+def measure(kind: str, shape: Shape, tokens: int, device: torch.device) -> None:
+    """The graphs grow from targets of up to `tokens`, which need not fit the frames one by one."""
+    given = graphs.make_arcs(kind, shape._replace(frames=2 * tokens, tokens=tokens))
 
     def build() -> coco_loss.GraphBatch:
         return coco_loss.TargetGraph.batch([coco_loss.TargetGraph(*each) for each in given])
@@ -45,8 +46,9 @@ def measure(kind: str, shape: Shape, device: torch.device) -> None:
     coco_loss.empty_cache()
     peak = meters.with_peak_bytes(step, device)[1]
     memory = "" if peak is None else f"{(peak - logits.nbytes) / 1e6:8.1f} MB"
+    sizes = f"{shape.batch}x{shape.frames}x{shape.classes}"
     print(
-        f"{kind:10}{shape!s:20}{int(batch.arc_counts.max()):6} arcs"
+        f"{kind:10}{sizes:16}{batch.arc_counts.float().mean():6.0f} arcs"
         f"{seconds_of(build, device) * 1e3:8.1f} ms to build"
         f"{seconds * 1e3:9.1f} ms a step{seconds / cells * 1e9:7.2f} ns an arc and frame{memory}",
         flush=True,
@@ -60,10 +62,9 @@ def main() -> None:
     options = parser.parse_args()
     for kind in options.kind:
         for factor in (1, 10):
-            measure(kind, USUAL._replace(tokens=factor * USUAL.tokens), options.device)
+            measure(kind, USUAL, factor * USUAL.tokens, options.device)
     if "lattice" in options.kind:
-        # More tokens than nat's frames hold one by one, so paths take the longer arcs.
-        measure("lattice", WORKLOADS["nat"]._replace(tokens=118), options.device)
+        measure("lattice", WORKLOADS["nat"], 118, options.device)  # 300 arcs on average
 
 
 if __name__ == "__main__":

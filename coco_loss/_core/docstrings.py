@@ -28,7 +28,7 @@ _ARGUMENTS = {
     "links": "(B, T, T) in either layout, or (T, T). `links[b, i, j]` is the log-probability of "
     "going from frame i to frame j. It is used as given, even with `from_logits`, and is read only "
     "where i < j < the sequence's length.",
-    "graphs": "B graphs: a list of `TargetGraph`, their `TargetGraph.batch`, or one for one sequence.",
+    "graphs": "A list of B `TargetGraph`, their `TargetGraph.batch`, or one for one sequence.",
     "blank_penalty": "Taken off the blank's score on every frame, so more gives longer output.",
     "batch_first": "The scores are (B, T, V). Results start with B either way.",
     "from_logits": "The scores are raw logits, and the log-softmax is fused in, which is much "

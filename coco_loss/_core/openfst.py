@@ -28,7 +28,7 @@ def as_symbol(word: str) -> str:
 def read_openfst(
     text: str, symbols: Symbols, acceptor: bool | None
 ) -> tuple[list[tuple[int, int, int]], list[float], list[int], list[int]]:
-    """The arcs, their log-weights, the final nodes, and the line of each arc that the text lists."""
+    """The arcs, their log-weights, the final nodes, and each listed arc's line."""
     if not isinstance(text, str):
         raise TypeError(f"from_openfst: text must be a string, not {type(text).__name__}")
     if not isinstance(symbols, Mapping):

@@ -5,6 +5,8 @@ from math import inf, nan
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import coco_loss
 from coco_loss import reference
@@ -17,6 +19,7 @@ from tests.helpers.checks import (
 )
 from tests.helpers.dags import dag_problem
 from tests.helpers.problems import FLOAT_DTYPES, REDUCTIONS, normal, seeded, with_projection
+from tests.helpers.strategies import seeds
 
 EACH = {"reduction": "none", "from_logits": True}
 
@@ -65,6 +68,7 @@ def test_gradcheck(device, from_logits):
         ([16, 17, 15, 32, 33], [16, 17, 2, 9, 20], 5),
         ([100, 81], [35, 70], 90),
         ([165], [7], 4),
+        ([9, 8, 70, 7, 6, 40], [3, 4, 65, 5, 2, 34], 4),  # more than the shim holds at once
         ([0, 0, 1, 1, 1, 2, 3, 3], [0, 1, 0, 1, 2, 1, 4, 3], 3),
         ([0], [0], 3),
         ([], [], 3),
@@ -180,6 +184,21 @@ def test_the_only_path_is_far_below_its_tiles_best(device, gap):
     problem.scores[[20, 40], 0, [2, 3]] = 0
     problem.scores[[31, 62], 0, 2] = torch.tensor([-gap - 1.0, 50])
     check_against_reference("dag_loss", problem, device, reduction="none")
+
+
+@given(frames=st.integers(17, 70), tokens=st.integers(2, 17), seed=seeds)
+def test_tiles_of_every_kind_side_by_side(device, frames, tokens, seed):
+    """Each tile of links has its own level and range, and a few are masked in part or whole."""
+    problem = dag_problem([frames], [tokens], 9, seed=seed, scale=10 ** (seed % 3))
+
+    def by_tile(*choices, salt):
+        picks = torch.randint(len(choices), (5, 5), generator=seeded(seed + salt))
+        return torch.tensor(choices)[picks].kron(torch.ones(16, 16))[:frames, :frames]
+
+    uniform = torch.rand(2, frames, frames, generator=seeded(seed))
+    links = by_tile(0, 0, -40, -150, salt=1) - uniform[0] * by_tile(1, 30, 103, 200, salt=2)
+    links[uniform[1] < by_tile(0, 0, 0, 0, 0.3, 1, salt=3)] = -inf
+    check_against_reference("dag_loss", problem.but(links=links[None]), device, **EACH)
 
 
 @pytest.mark.parametrize("mask", [-inf, torch.finfo(torch.float32).min, -1e9, -1e4])

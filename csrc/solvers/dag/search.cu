@@ -26,12 +26,9 @@ template <class Real>
 struct FreeWalk : Decoding<Real> {
   using Job = DagDecode;
 
-  COCO_DEVICE FreeWalk(const DagDecode& job, int64_t b, bool, int)
-      : Decoding<Real>(job, b), course(Course::of_any_length(this->frames)) {}
-
+  COCO_DEVICE FreeWalk(const DagDecode& job, int64_t b, bool, int) : Decoding<Real>(job, b) {}
+  COCO_DEVICE Course course() const { return Course::of_any_length(this->frames); }
   COCO_DEVICE Best<Real> emission(int t) const { return {this->log_prob(t)}; }
-
-  const Course course;
 };
 
 template <class Real>

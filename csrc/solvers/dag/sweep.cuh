@@ -32,24 +32,25 @@ struct HeldLinks {
   static COCO_DEVICE int first_row() { return threadIdx.x % kWarp / kSide * kRows; }
   static COCO_DEVICE int column() { return threadIdx.x % kSide; }
 
-  // Nothing waits for the values until `settle`.
+  // Nothing waits for float32 values until `settle`.
   static COCO_DEVICE HeldLinks load(const OwnInput& links, int64_t b, int frames, int tile_row,
                                     int tile_column) {
     HeldLinks held{tile_row * kSide + first_row(), tile_column * kSide + column(), {}};
-    const auto load_all = [&](const OwnInput& same) {
+    const auto load_as = [&](Dtype dtype) {
+      OwnInput known = links;
+      known.values.dtype = dtype;
 #pragma unroll
       for (int row = 0; row < kRows; ++row) {
-        held.log[row] = load_input<Real>(same, b, smaller(held.from + row, frames - 1),
+        held.log[row] = load_input<Real>(known, b, smaller(held.from + row, frames - 1),
                                          smaller(held.to, frames - 1));
       }
     };
-    // One test of the type, so that the usual loads are all in flight together.
-    if (links.values.dtype == Dtype::f32) {
-      OwnInput known = links;
-      known.values.dtype = Dtype::f32;
-      load_all(known);
-    } else {
-      load_all(links);
+    // One test of the type, so that the loads are all in flight together.
+    switch (links.values.dtype) {
+      case Dtype::f16: load_as(Dtype::f16); break;
+      case Dtype::bf16: load_as(Dtype::bf16); break;
+      case Dtype::f32: load_as(Dtype::f32); break;
+      default: load_as(Dtype::f64);
     }
     return held;
   }
@@ -145,8 +146,12 @@ class TargetWalk {
 
   COCO_DEVICE TargetWalk(const Table& table, int64_t b, bool is_backward, int token)
       : sequence_(table, b),
-        course(Course::of_target(sequence_.frames, sequence_.tokens, is_backward)),
-        slot_(sequence_.slot_at(course.token(token))) {}
+        is_backward_(is_backward),
+        slot_(sequence_.slot_at(course().token(token))) {}
+
+  COCO_DEVICE Course course() const {
+    return Course::of_target(sequence_.frames, sequence_.tokens, is_backward_);
+  }
 
   COCO_DEVICE Number emission(int t) const {
     return softmax_of(sequence_, t).template probability<Number>(sequence_.row(t)[slot_]);
@@ -156,11 +161,7 @@ class TargetWalk {
 
  private:
   const Sequence<Real> sequence_;
-
- public:
-  const Course course;
-
- private:
+  const bool is_backward_;
   const int slot_;
 };
 
@@ -201,7 +202,7 @@ class GroupSweep {
       : team_(team),
         space_(space),
         walk_(walk),
-        course_(walk.course),
+        course_(walk.course()),
         links_(links),
         history_(history),
         b_(b),
@@ -375,7 +376,7 @@ struct SweepStretch {
     const Walk walk(job, b, sweep % history.directions, group * kWarp + team.lane());
     const int begin = (turn - group) * stretch;
     GroupSweep<Number, Walk>(team, space, walk, links, history, b, group)
-        .run(begin, smaller(begin + stretch, walk.course.tiles()));
+        .run(begin, smaller(begin + stretch, walk.course().tiles()));
   }
 
   typename Walk::Job job;

@@ -255,6 +255,14 @@ def test_a_loss_beyond_all_accuracy_keeps_a_finite_gradient(device):
     assert weight_gradient.isfinite().all()
 
 
+def test_weights_that_overflow_poison_their_sequence(device):
+    problem = graph_problem([chain([1, 2, 3])] * 2, 6)
+    problem.log_weights[0] = 3e38
+    loss, _, weight_gradient = run("ctc_graph_loss", problem.to(device), **EACH)
+    assert loss.isnan().tolist() == [True, False]
+    assert weight_gradient.isnan().tolist() == [[True] * 3, [False] * 3]
+
+
 def test_the_module_passes_its_options(device):
     problem = graph_problem(mixed_graphs(), 11).to(device)
     options = {"from_logits": True, "reduction": "token_mean", "merge_repeats": False}

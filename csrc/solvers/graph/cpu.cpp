@@ -202,7 +202,7 @@ void solve(const Context& context, const GraphCtc& job) {
         return AllPaths<Lane, Real>(arena, job, sequence);
       },
       [&](Solo& team, const Sequence<Real>& sequence, auto&& sweeps) {
-        store_shifted_score(team, table, sequence, GraphCtc::kForm, sweeps.run(team), true);
+        store_total(team, table, sequence, sweeps.run(team));
       });
 }
 

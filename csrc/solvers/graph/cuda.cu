@@ -198,7 +198,7 @@ struct AllPaths {
           return wide_log(total = space.links[sweep.circuit.end].sum(row));
         },
         [&](Range frames) { way_back.retreat(frames, total); });
-    store_shifted_score(team, job.task.table, sequence, GraphCtc::kForm, score, true);
+    store_total(team, job.task.table, sequence, score);
   }
 
   GraphCtc job;

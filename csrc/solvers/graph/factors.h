@@ -3,6 +3,7 @@
 #pragma once
 
 #include "objective/own_input.h"
+#include "objective/terms.h"
 #include "solvers/graph/circuit.h"
 
 namespace coco::COCO_TARGET {
@@ -90,5 +91,13 @@ class Factoring {
 
   double *logs_, *uses_;  // by factor
 };
+
+// Weights or scores so large that the total overflows count as +inf does. There was no way back.
+template <class Team, class Real>
+COCO_INLINE void store_total(Team& team, const Table& table, const Sequence<Real>& sequence,
+                             double score) {
+  store_shifted_score(team, table, sequence, GraphCtc::kForm, score, true);
+  if (team.leads() && !(score < kInfinity)) sequence.header().is_poisoned = true;
+}
 
 }  // namespace coco::COCO_TARGET

@@ -115,7 +115,7 @@ class Wiring {
       };
       Number picked = from_pair(0);
 #pragma GCC unroll 1
-      for (int pair = 1; __builtin_expect(pair < next->pairs, false); ++pair)
+      for (int pair = 1; kMostPairs > 1 && __builtin_expect(pair < next->pairs, false); ++pair)
         picked = choose(lanes >= 2 * kSize * pair, from_pair(pair), picked);
       const Number term = picked * next->factor;
       see(block, term);

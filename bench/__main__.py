@@ -69,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--worst", type=int, help=f"list this many of the lowest ratios (sweep: {WORST_ROWS})")
     add("--full", action="store_true", help="report: every row instead of the summary")
     add("--chart", type=Path, help="report: where to draw the chart")
+    add("--costs", type=Path, help="report: where to draw time and memory beside the peer's")
     return parser
 
 
@@ -148,10 +149,12 @@ def _report(options: argparse.Namespace) -> int:
     else:
         body = tables.markdown_by_job(rows) if options.full else tables.markdown_summary(rows)
     print(tables.machine_line(description), tables.LEGEND, body, sep="\n\n")
-    if options.chart:
+    if options.chart or options.costs:
         from bench import chart
 
-        chart.draw(description, rows, options.chart)
+        for draw, path in ((chart.draw, options.chart), (chart.draw_costs, options.costs)):
+            if path:
+                draw(description, rows, path)
     return 0
 
 
@@ -160,7 +163,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_intermixed_args(arguments)
     reporting = options.mode == "report"
     if reporting != (options.file is not None) or (
-        (options.chart or options.full) and not reporting
+        (options.chart or options.costs or options.full) and not reporting
     ):
         parser.error("use a JSON file as in `report FILE [--full] [--chart IMAGE]`")
     numbers = [options.threads, options.budget, options.worst, *(options.hidden or ())]

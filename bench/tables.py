@@ -1,11 +1,11 @@
 """Rows as text: aligned for a terminal, or as Markdown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from statistics import median
 from typing import Any
 
 from bench.allocators import DEFAULT, KEPT
-from bench.cases import LOGIT_KINDS
+from bench.cases import JOBS, LOGIT_KINDS
 from bench.contest import FLOOR, IMPORT_SWAP, OURS
 from bench.results import Row, by_case, by_workload
 
@@ -26,7 +26,6 @@ COLUMNS = {
     "peer MB": 7,
     "notes": -1,
 }
-SUMMARY_OMITS = ("logits", "fastest peer", "peer ms", "import swap", "swap, pages kept")
 LEGEND = (
     "Times are medians. ratio: the fastest peer's time over ours from logits; import swap: the "
     "same with the caller's log_softmax left in; pages kept: with a malloc that keeps freed "
@@ -76,13 +75,13 @@ def _remarks(row: Row) -> list[str]:
     return []
 
 
-def cells(rows: list[Row], with_remarks: bool = True) -> dict[str, str]:
+def cells(rows: list[Row]) -> dict[str, str]:
     """One line for rows of one job and workload. A figure is their median under one setting."""
     measured = [row for row in rows if not row.error]
     default, kept = ([row for row in measured if row.allocator == a] for a in (DEFAULT, KEPT))
     shown = default or kept
     notes = [text for row in rows for text in (row.case.variation(), *_warnings(row))]
-    if shown and with_remarks:
+    if shown:
         notes += _remarks(shown[0])
     return {
         "job": rows[0].case.job,
@@ -127,23 +126,57 @@ def worst(rows: list[Row], count: int) -> list[list[Row]]:
     return sorted(by_case(rows), key=lambda case: min(r.speedup(OURS) or 0 for r in case))[:count]
 
 
+def _markdown(lines: list[list[str]], right_aligned: Container[str]) -> str:
+    rule = ["---:" if name in right_aligned else "---" for name in lines[0]]
+    escaped = [[text.replace("|", r"\|") for text in texts] for texts in lines]
+    return "\n".join(f"| {' | '.join(texts)} |" for texts in [escaped[0], rule, *escaped[1:]])
+
+
 def markdown_table(body: list[dict[str, str]], omit: tuple[str, ...] = ()) -> str:
     """Columns that are empty throughout are left out."""
     names = [name for name in COLUMNS if name not in omit and any(text[name] for text in body)]
-    rule = ["---:" if COLUMNS[name] > 0 else "---" for name in names]
-    lines = [names, rule, *([text[name].replace("|", r"\|") for name in names] for text in body)]
-    return "\n".join(f"| {' | '.join(texts)} |" for texts in lines)
+    lines = [names, *([text[name] for name in names] for text in body)]
+    return _markdown(lines, [name for name in names if COLUMNS[name] > 0])
+
+
+def _ratios(rows: list[Row], contender: str) -> str:
+    """The median over the kinds of logits, and in brackets the same with pages kept."""
+    default, kept = (
+        _median(
+            [r for r in rows if r.allocator == a and not r.error], lambda r: r.speedup(contender)
+        )
+        for a in (DEFAULT, KEPT)
+    )
+    texts = [_rounded(default), kept and f"({_rounded(kept)})"]
+    warnings = _distinct(text for row in rows for text in _warnings(row))
+    return " ".join(filter(None, [*texts, warnings]))
+
+
+def _rounded(ratio: float | None) -> str:
+    return "" if ratio is None else f"{ratio:.{0 if ratio >= 9.95 else 1}f}x"
 
 
 def markdown_summary(rows: list[Row]) -> str:
-    """A line for each job, workload and call form, with the median over the kinds of logits."""
-    body = []
-    for workloads in by_workload(rows).values():
-        for workload in workloads:
-            for form in dict.fromkeys(row.case.variation() for row in workload):
-                alike = [row for row in workload if row.case.variation() == form]
-                body.append(cells(alike, with_remarks=False))
-    return markdown_table(body, SUMMARY_OMITS)
+    """A line for each job and call form. The usual workloads have a column each."""
+    lines: dict[str, dict[str, str]] = {}
+    for job, workloads in by_workload(rows).items():
+        for contender, suffix in ((OURS, ""), (IMPORT_SWAP, IMPORT_SWAP)):
+            for workload in workloads:
+                shown = [r for r in workload if contender == OURS or contender in r.contenders]
+                for form in dict.fromkeys(row.case.variation() for row in shown):
+                    alike = [row for row in shown if row.case.variation() == form]
+                    line = lines.setdefault(_distinct([job, form, suffix]), {})
+                    line[alike[0].case.workload] = _ratios(alike, contender)
+    usual = [name for name in JOBS["ctc"].workloads if any(name in each for each in lines.values())]
+    body = [
+        [
+            title,
+            *(line.get(name, "") for name in usual),
+            "; ".join(f"{name} {text}" for name, text in line.items() if name not in usual),
+        ]
+        for title, line in lines.items()
+    ]
+    return _markdown([["job", *usual, "other workloads"], *body], usual)
 
 
 def markdown_by_job(rows: list[Row]) -> str:

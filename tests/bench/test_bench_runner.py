@@ -120,9 +120,12 @@ def test_the_summary_takes_the_median_over_kinds_of_logits():
         for kind, seconds in zip(cases.LOGIT_KINDS, (12.0, 28.0, 16.0), strict=True)
         for allocator, speed in ((DEFAULT, 1), (KEPT, 2))
     ]
-    assert tables.markdown_summary(rows).splitlines()[::2] == [
-        "| job | workload | ours ms | ratio | ratio, pages kept | over floor |",
-        "| ctc | 3x12x5x11 | 2000 | 8x | 4x | 1.25x |",
+    rows += [timed_row(replace(row.case, workload="nat"), row.allocator) for row in rows[:1]]
+    heading, _, *lines = tables.markdown_summary(rows).splitlines()
+    assert [heading, *lines] == [
+        "| job | nat | other workloads |",
+        "| ctc | 10x | 3x12x5x11 8.0x (4.0x) |",
+        "| ctc, import swap | 4.0x | 3x12x5x11 3.2x (1.6x) |",
     ]
 
 
@@ -222,7 +225,7 @@ def test_a_run_is_saved_and_reported(saved_run, capsys):
         for allocator in (DEFAULT, KEPT)
     ]
     assert main(["report", str(saved_run)]) == 0
-    assert capsys.readouterr().out.count("| assignment | 1x4x4 |") == 2
+    assert capsys.readouterr().out.count("| 1x4x4 ") == 2
     assert main(["report", str(saved_run), "--full", "--job", "coco"]) == 0
     text = capsys.readouterr().out
     assert text.count("| 2x9x3x7 | random |") == 2
@@ -233,6 +236,13 @@ def test_the_chart_is_drawn(saved_run, tmp_path):
     pytest.importorskip("matplotlib")
     assert main(["report", str(saved_run), "--chart", str(tmp_path / "chart.svg")]) == 0
     assert "import swap only, when malloc keeps its pages" in (tmp_path / "chart.svg").read_text()
+
+
+def test_the_figure_of_time_and_memory_is_drawn(saved_run, tmp_path):
+    pytest.importorskip("matplotlib")
+    figure = tmp_path / "costs.svg"
+    assert main(["report", str(saved_run), "--job", "coco", "--costs", str(figure)]) == 0
+    assert "2 sequences of 9 frames, 7 classes" in figure.read_text()
 
 
 def test_a_failed_row_fails_the_sweep(monkeypatch, capsys):

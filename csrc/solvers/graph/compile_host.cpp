@@ -235,8 +235,10 @@ class Compiler {
         if (!last->leaves) first_entry = std::min(first_entry, last->place);
       }
       if (first_entry > last_exit) continue;
-      const int rank = ranks_used[first->group]++;
-      rank_bits_[first->group] += rank >> rank_bits_[first->group];
+      // A frequent label gets room around its rank, and so meets fewer forks on its way down.
+      const int room = (last - first) / 2, rank = ranks_used[first->group] + room / 2;
+      ranks_used[first->group] += room;
+      while (rank >> rank_bits_[first->group]) ++rank_bits_[first->group];
       for (auto end = first; end != last; ++end) {
         if (end->place >= first_entry && end->place <= last_exit)
           (end->leaves ? leaving_ranks_ : entering_ranks_)[end->arc] = rank;

@@ -80,11 +80,15 @@ class AllPaths {
 
   // Adds up the flow along each edge that leaves the row `alpha`, as it sees each bundle in turn.
   template <bool kFlows>
-  COCO_INLINE auto flow_counter(const Number* alpha) const {
-    return [alpha, flows = flows_, inverse_total = inverse_total_](int64_t block,
-                                                                   const Number& term) mutable {
-      if constexpr (kFlows) *flows++ += share_of(alpha[block] * term, inverse_total);
-    };
+  COCO_INLINE auto flow_counter([[maybe_unused]] const Number* alpha) const {
+    if constexpr (kFlows) {
+      return [alpha, flows = flows_, inverse_total = inverse_total_](int64_t block,
+                                                                     const Number& term) mutable {
+        *flows++ += share_of(alpha[block] * term, inverse_total);
+      };
+    } else {
+      return typename Wiring<Number>::Unseen{};
+    }
   }
 
   template <bool kFlows>
@@ -217,8 +221,8 @@ COCO_KERNEL(GraphCtc) {
       one_needs_double |= needs_double(Sequence<Real>::header_of(task.table, b).frames,
                                        Circuit(job.circuits, b).fewest_tokens);
     }
-    one_needs_double&& task.needs_weights ? solve<double, Real>(context, job)
-                                          : solve<Real, Real>(context, job);
+    const bool in_double = one_needs_double && task.needs_weights;
+    in_double ? solve<double, Real>(context, job) : solve<Real, Real>(context, job);
   });
 }
 

@@ -5,6 +5,7 @@ takes empty arcs on its way into a token state, and at the end.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
 import torch
@@ -17,6 +18,17 @@ from .ctc import LOG_ZERO
 from .objective import batch_loss
 
 Combine = Callable[[Tensor, int], Tensor]
+
+
+@dataclass
+class GraphExample(Example):
+    """Its target is the labels of its graph's arcs. `row` is its place in the batch."""
+
+    graph: TargetGraph = field(kw_only=True)
+    row: int = field(kw_only=True)
+
+    def inputs(self) -> Tensor:
+        return torch.cat([super().inputs(), self.graph.log_weights.double().cpu()])
 
 
 class Moves:
@@ -87,13 +99,16 @@ def batch_of(
     batch_first: bool,
     from_logits: bool,
     wildcard: int | None,
-) -> tuple[Batch, dict[int, TargetGraph]]:
-    """Each example's target is its graph's labels, and its `id` finds the graph."""
+) -> tuple[Batch, list[TargetGraph]]:
     graphs = [graphs] if isinstance(graphs, TargetGraph) else graphs
     labels = TargetGraph.batch(graphs).labels
     batch = Batch(scores, labels, input_lengths, None, batch_first, from_logits, None, wildcard)
     batch.nothing = torch.cat([batch.nothing, *(g.log_weights[:0].double().cpu() for g in graphs)])
-    return batch, dict(zip(map(id, batch.examples), graphs, strict=True))
+    batch.examples = [
+        GraphExample(**vars(example), graph=graph, row=row)
+        for row, (example, graph) in enumerate(zip(batch.examples, graphs, strict=True))
+    ]
+    return batch, list(graphs)
 
 
 def ctc_graph_loss(
@@ -111,14 +126,15 @@ def ctc_graph_loss(
     wildcard: int | None = None,
 ) -> Tensor:
     """It takes the graphs themselves, and not their batch."""
-    batch, graph_of = batch_of(log_probs, graphs, input_lengths, batch_first, from_logits, wildcard)
+    batch, graphs = batch_of(log_probs, graphs, input_lengths, batch_first, from_logits, wildcard)
 
     def sequence_loss(example: Example) -> Tensor | None:
-        moves = Moves(graph_of[id(example)], merge_repeats, torch.logsumexp)
+        assert isinstance(example, GraphExample)
+        moves = Moves(example.graph, merge_repeats, torch.logsumexp)
         total = (moves.sweep(example, blank, torch.logsumexp)[-1] + moves.ends).logsumexp(0)
         return -total if total > LOG_ZERO / 2 else None
 
-    tokens = [fewest_tokens(graph) for graph in graph_of.values()]
+    tokens = [fewest_tokens(graph) for graph in graphs]
     return batch_loss(
         batch, sequence_loss, blank, reduction, zero_infinity, label_smoothing, tokens
     )
@@ -137,13 +153,13 @@ def ctc_graph_align(
     wildcard: int | None = None,
 ) -> Alignment:
     """It takes the graphs themselves, and not their batch."""
-    batch, graph_of = batch_of(log_probs, graphs, input_lengths, batch_first, from_logits, wildcard)
-    arcs = torch.full((len(graph_of), batch.frames), -1)
-    path_weights = torch.zeros(len(graph_of), dtype=torch.float64)
-    rows = {key: row for row, key in enumerate(graph_of)}
+    batch, graphs = batch_of(log_probs, graphs, input_lengths, batch_first, from_logits, wildcard)
+    arcs = torch.full((len(graphs), batch.frames), -1)
+    path_weights = torch.zeros(len(graphs), dtype=torch.float64)
 
     def best_path(example: Example) -> Path | None:
-        row, moves = rows[id(example)], Moves(graph_of[id(example)], merge_repeats, torch.amax)
+        assert isinstance(example, GraphExample)
+        row, moves = example.row, Moves(example.graph, merge_repeats, torch.amax)
         *earlier, last = moves.sweep(example, blank, torch.amax)
         if (last + moves.ends).max() <= LOG_ZERO / 2:
             return None

@@ -213,7 +213,7 @@ def test_a_poisoned_sequence_leaves_the_others_alone(device, bad):
     problem = graph_problem(mixed_graphs()[:3], 11).to(device)
     clean = run("ctc_graph_loss", problem, **EACH)
     problem.scores[2, 0, 5] = problem.scores[-1, 2] = bad  # the second is padding
-    loss, gradient, weight_gradient = run("ctc_graph_loss", problem, zero_infinity=True, **EACH)
+    loss, gradient, weight_gradient = check(problem, device, zero_infinity=True)
     assert loss[0].isnan()
     assert gradient[:, 0].isnan().all()
     assert weight_gradient[0, :15].isnan().all()

@@ -6,6 +6,7 @@ from itertools import cycle
 from bench.cases import CALLS, DTYPES, LAYOUTS, LOGIT_KINDS, Case, parse_shape
 
 SOLVERS = ("ctc", "coco", "oaxe", "axe", "ctc-align")
+OTHER_FAMILIES = ("nmla", "dag", "dag-align", "dag-lookahead", "graph-chain", "graph-lattice")
 SHAPES = {
     "1x4x1x5": (*SOLVERS, "greedy-decode", "glance-mask"),
     "1x50x20x1001": (*SOLVERS, "modified-oaxe-align"),
@@ -18,6 +19,10 @@ SHAPES = {
     "1x20000x5x31": (*SOLVERS, "modified-oaxe", "greedy-decode"),
     "2x5000x1x131": SOLVERS,
     "1x1200x1000x4099": SOLVERS,
+    "1x7x3x11": (*OTHER_FAMILIES, "ctc-unmerged", "dag-viterbi", "detr-matcher"),
+    "300x13x5x301": OTHER_FAMILIES,
+    "5x90x31x20011": OTHER_FAMILIES,
+    "2x700x90x53": (*OTHER_FAMILIES, "ctc-unmerged"),
     # scipy takes minutes to match this many tokens.
     "1x6000x5000x67": ("ctc", "ctc-align"),
 }

@@ -147,7 +147,7 @@ def _ratios(rows: list[Row], contender: str) -> str:
         )
         for a in (DEFAULT, KEPT)
     )
-    texts = [_rounded(default), kept and f"({_rounded(kept)})"]
+    texts = [_rounded(default), f"({_rounded(kept)})" if kept else ""]
     warnings = _distinct(text for row in rows for text in _warnings(row))
     return " ".join(filter(None, [*texts, warnings]))
 

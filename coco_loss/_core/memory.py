@@ -45,9 +45,9 @@ def _retire(mapping: mmap.mmap) -> None:
     del _idle[:-_MOST_IDLE]
 
 
-def _take_idle(size: int) -> mmap.mmap | None:
+def _take_idle(least: int, most: int) -> mmap.mmap | None:
     for mapping in sorted(_idle, key=len):
-        if size <= len(mapping) <= _MOST_OVERSIZE * size:
+        if least <= len(mapping) <= most:
             with contextlib.suppress(ValueError):  # another thread was first
                 _idle.remove(mapping)
                 return mapping
@@ -55,17 +55,22 @@ def _take_idle(size: int) -> mmap.mmap | None:
 
 
 def _map(size: int) -> mmap.mmap:
-    empty_cache()  # so that outgrown buffers do not pile up
+    # Outgrown buffers must not pile up. One of quite another size serves another part of the step.
+    while _take_idle(size // _MOST_OVERSIZE, size):
+        pass
     try:
         mapping = mmap.mmap(-1, -(-size // _HUGE_PAGE) * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     except (OSError, OverflowError) as error:
+        if _idle:
+            empty_cache()
+            return _map(size)
         raise MemoryError(f"coco_loss could not allocate {size >> 20} MiB") from error
     _advise(mapping, "MADV_HUGEPAGE")
     return mapping
 
 
 def _recycled(layout: Tensor) -> Tensor:
-    mapping = _take_idle(layout.nbytes) or _map(layout.nbytes)
+    mapping = _take_idle(layout.nbytes, _MOST_OVERSIZE * layout.nbytes) or _map(layout.nbytes)
     # The storage owns this view, so it dies with the last tensor that shares the memory.
     view = memoryview(mapping)[: layout.nbytes]
     weakref.finalize(view, _retire, mapping).atexit = False

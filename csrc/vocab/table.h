@@ -106,7 +106,7 @@ class Sequence {
   // Where a slot's class lies among the scores that are here, or kUnmatched.
   COCO_INLINE int column_of(int slot) const {
     const uint32_t column = class_of_slot()[slot] - first_class_;
-    return column < columns_ ? column : kUnmatched;
+    return column < columns_ ? int(column) : kUnmatched;
   }
 
   // A frame's scores by slot, until a dense solver replaces them with its weights.
@@ -156,5 +156,10 @@ class Sequence {
   Frame<Real>* frames_;
   int32_t* lists_;
 };
+
+template <class Real>
+COCO_INLINE int64_t index_of(const Table& table, const Sequence<Real>& sequence) {
+  return (reinterpret_cast<char*>(&sequence.header()) - table.state) / kHeaderBytes;
+}
 
 }  // namespace coco::COCO_TARGET

@@ -46,3 +46,19 @@ def test_few_buffers_stay_idle_and_empty_cache_frees_them():
     assert len(memory._idle) == 4
     coco_loss.empty_cache()
     assert not memory._idle
+
+
+def test_buffers_of_two_sizes_do_not_evict_each_other():
+    def step():
+        # Each is freed before the next is made.
+        return [memory.empty((size << 20,), torch.uint8).data_ptr() for size in (4, 64)]
+
+    first = step()
+    assert len(memory._idle) == 2
+    assert step() == first
+
+
+def test_an_outgrown_buffer_is_freed():
+    for size in (4, 6, 8):
+        memory.empty((size << 20,), torch.uint8)
+    assert [len(idle) >> 20 for idle in memory._idle] == [8]

@@ -13,11 +13,6 @@
 
 namespace coco::COCO_TARGET::dag {
 
-template <class Real>
-COCO_INLINE int64_t index_of(const Table& table, const Sequence<Real>& sequence) {
-  return (reinterpret_cast<char*>(&sequence.header()) - table.state) / kHeaderBytes;
-}
-
 // Links are used as given, so even from logits a loss can be negative.
 template <class Team, class Real>
 COCO_INLINE void store_score(Team& team, const Table& table, const Sequence<Real>& sequence,

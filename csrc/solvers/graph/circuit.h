@@ -101,9 +101,4 @@ struct Circuit : CircuitHeader {
   const int32_t* words_;
 };
 
-template <class Real>
-COCO_INLINE int64_t index_of(const Table& table, const Sequence<Real>& sequence) {
-  return (reinterpret_cast<const char*>(&sequence.header()) - table.state) / kHeaderBytes;
-}
-
 }  // namespace coco::COCO_TARGET

@@ -191,7 +191,7 @@ struct AllPaths {
         job.input.weights ? input_weights<Real>(job.input, b) : nullptr);
     space.factoring.weigh(team, sweep.circuit, job.input, b, job.circuits.merges_repeats, false);
     sweep.start();
-    Number total;
+    Number total{};
     const double score = space.history.sweep(
         team, sequence.frames, sweep.circuit.end, [&](Range frames) { sweep.advance(frames); },
         [&](const Number* row) {

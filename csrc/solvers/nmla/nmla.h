@@ -92,7 +92,7 @@ class NmlaSolver {
         job_(job),
         sequence_(sequence),
         space_(space),
-        b_((reinterpret_cast<char*>(&sequence.header()) - job.task.table.state) / kHeaderBytes),
+        b_(index_of(job.task.table, sequence)),
         strips_(divide_up(sequence.frames, kFrames)),
         groups_(divide_up(sequence.slots, kSlots)) {}
 

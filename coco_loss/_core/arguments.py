@@ -41,7 +41,7 @@ def as_lengths(lengths: Lengths, name: str) -> Tensor:
 
 
 def _is_row(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) > 0
 
 
 def as_targets(targets: Any, name: str) -> Tensor:

@@ -209,10 +209,14 @@ def _padded(named: dict[str, Any]) -> dict[str, Tensor]:
         raise ValueError(
             f"target_lengths must add up to the {len(named['targets'])} concatenated targets"
         )
+    flat = {
+        name: _whole(named[name]) for name in ("targets", "mask") if named.get(name) is not None
+    }
     return {
-        name: pad_sequence(list(_whole(named[name]).split(lengths)), batch_first=True)
-        for name in ("targets", "mask")
-        if named.get(name) is not None
+        name: pad_sequence(list(values.split(lengths)), batch_first=True)
+        if lengths
+        else values.reshape(0, 0)
+        for name, values in flat.items()
     }
 
 

@@ -90,7 +90,8 @@ class LossWithInput(Loss):
         tokens: int,
         early: Gradients,
     ) -> None:
-        super().save(ctx, scores, arguments, state, tokens, (*early, arguments[-2]))
+        input = arguments[-2] if arguments[-2].requires_grad else None
+        super().save(ctx, scores, arguments, state, tokens, (*early, input))
 
     def gradients(
         self, ctx: Any, saved: Sequence[Any], wanted: Sequence[bool], upstream: Tensor

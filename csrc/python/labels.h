@@ -66,11 +66,11 @@ class PlacedLabels {
     if (targets.dims != 1 && targets.dims != 2)
       refuse("targets must be padded (B, S) or concatenated, not {}", targets.shape());
     const Lengths& lengths = given_.target_lengths;
-    source_.refuse_other_layout(name, targets.dims == 2 ? targets.size[0]
-                                      : lengths         ? lengths->count
-                                                        : 1);
+    // Flat targets without lengths are one row, but `[]` is also an empty batch's list of rows.
+    const int64_t flat_rows = lengths ? lengths->count : source_.batch > 0 || targets.count > 0;
+    source_.refuse_other_layout(name, targets.dims == 2 ? targets.size[0] : flat_rows);
     is_concatenated_ =
-        targets.dims == 1 && source_.is_batched && (source_.batch != 1 || given_.target_lengths);
+        targets.dims == 1 && source_.is_batched && (lengths || source_.batch != flat_rows);
     if (is_concatenated_ && !given_.target_lengths)
       refuse("concatenated (1-D) targets need target_lengths");
     if (targets.dims == 2 && targets.size[0] != source_.batch) {

@@ -198,3 +198,18 @@ def test_targets_may_be_lists(name, form, device):
     assert_close(function(problem.scores, LISTED[form](rows), problem.input_lengths), expected)
     flat = LISTED[form]([torch.cat(rows)])[0]
     assert_close(function(problem.scores, flat, *problem.arguments()[2:]), expected)
+
+
+def test_rows_may_be_ranges():
+    scores = problem_with_lengths([9, 9], [3, 2]).scores
+    forms = [range(1, 4), range(2, 4)], [[1, 2, 3], [2, 3]]
+    assert_identical(*[coco_loss.ctc_loss(scores, rows) for rows in forms])
+
+
+@pytest.mark.parametrize("frames", [1, 4])
+def test_an_empty_batch_may_list_no_rows(frames, device):
+    scores = torch.zeros(frames, 0, 5, device=device)
+    assert coco_loss.ctc_loss(scores, []) == 0
+    assert coco_loss.ctc_align(scores, []).labels.shape == (0, frames)
+    with pytest.raises(ValueError, match="targets"):
+        coco_loss.ctc_loss(scores, [1, 2])

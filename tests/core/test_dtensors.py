@@ -146,6 +146,8 @@ def check_labels_of_a_divided_batch(mesh):
         coco_loss.ctc_loss(spread.scores, problem.targets[:2])
     # One process of each pair has no sequence.
     check(coco_loss.ctc_loss, with_projection(problem_of(batch=1)), mesh, reduction="token_mean")
+    nobody = distribute_tensor(normal(9, 0, CLASSES), mesh, [Shard(1), Shard(2)])
+    assert whole(coco_loss.ctc_loss(nobody, [], [], [])) == 0
 
 
 def check_torchs_tensor_parallel_layers(mesh):

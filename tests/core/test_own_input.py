@@ -84,6 +84,14 @@ def test_checkpointing_and_a_second_backward_pass():
         assert_identical(torch.autograd.grad(loss, weights, retain_graph=True), expected[-1])
 
 
+def test_weights_that_need_no_gradient_are_not_kept_for_backward():
+    batch, hidden = TargetGraph.batch([lattice(3, 6)]), normal(7, 1, 4).requires_grad_()
+    first, second = [ctc_graph_loss(Projection(hidden, normal(6, 4)), batch) for _ in range(2)]
+    expected = torch.autograd.grad(first, hidden)
+    batch.log_weights.add_(1)
+    assert_identical(torch.autograd.grad(second, hidden), expected)
+
+
 def test_other_derivatives_are_refused():
     batch, scores = TargetGraph.batch([lattice(3, 6)]), normal(7, 1, 6)
     weights = batch.log_weights.requires_grad_()

@@ -98,7 +98,8 @@ class DetrMatcher(nn.Module):
         cost = box_costs(
             logits.softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32)),
             outputs["pred_boxes"],
-            torch.cat(labels),
+            # An image without boxes may have torch.tensor([]), which holds floats.
+            torch.cat([classes for classes in labels if classes.numel()] or labels),
             torch.cat(boxes).reshape(-1, 4),
             starts,
             max(counts),

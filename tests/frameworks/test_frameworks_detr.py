@@ -79,6 +79,13 @@ def test_a_bad_target_is_named(key, value, message, device):
         DetrMatcher()(outputs, targets)
 
 
+def test_an_image_without_boxes_may_have_untyped_empty_tensors():
+    outputs, targets = batch([3, 0])
+    expected = DetrMatcher()(outputs, targets)
+    targets[1] = {"class_labels": torch.tensor([]), "boxes": torch.tensor([])}
+    assert_close(DetrMatcher()(outputs, targets), expected)
+
+
 def test_targets_of_another_batch_are_refused():
     outputs, targets = batch([3, 2])
     with pytest.raises(ValueError, match="targets has 1 images, but logits has 2"):

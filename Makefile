@@ -21,13 +21,13 @@ NATIVE_FILES := $(shell find csrc -type f) $(wildcard tests/*/*.cpp tests/*/*.h)
 # $(call environment,folder,extras). torch comes first, so that the extras accept this release.
 define environment
 	$(PYTHON) -m venv $(1)
-	$(1)/bin/pip install --quiet "$(TORCH)" "setuptools>=77" pybind11 ninja
-	$(CPU_ONLY) $(1)/bin/pip install --quiet --no-build-isolation --editable ".[$(2)]"
+	$(1)/bin/pip install --quiet --no-compile "$(TORCH)" "setuptools>=77" pybind11 ninja
+	$(CPU_ONLY) $(1)/bin/pip install --quiet --no-compile --no-build-isolation --editable ".[$(2)]"
 endef
 
 $(VENV)/installed: pyproject.toml
 	$(call environment,$(VENV),$(EXTRAS))
-	$(VENV)/bin/pip install --quiet --no-deps $(FRAMEWORKS)
+	$(VENV)/bin/pip install --quiet --no-compile --no-deps $(FRAMEWORKS)
 	touch $@
 
 .venv-demo/installed: pyproject.toml
@@ -92,7 +92,7 @@ study-quick: build
 	$(VENV)/bin/python -m examples.study --preset quick
 
 bench: build
-	$(CPU_ONLY) $(VENV)/bin/pip install --quiet --no-build-isolation --editable ".[bench]"
+	$(CPU_ONLY) $(VENV)/bin/pip install --quiet --no-compile --no-build-isolation --editable ".[bench]"
 	$(VENV)/bin/python -m bench
 
 gpu-check:

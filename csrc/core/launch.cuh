@@ -3,6 +3,8 @@
 // size is limited by the block, the grid or shared memory.
 #pragma once
 
+#include <algorithm>
+
 #include "core/storage.h"
 #include "core/team.cuh"
 
@@ -45,7 +47,8 @@ struct Build {
   bool packs_warps = false;
   // Allows a thread 64 registers instead of 128, so that twice the warps can wait for memory.
   bool saves_registers = false;
-  // Of a team. A lower limit leaves each thread more registers, in a launch of its own.
+  // Of a team, and of a block of packed ones. A lower limit leaves each thread more registers,
+  // unless it shares a launch with a higher one.
   int most_threads = kMaxThreads;
 };
 
@@ -156,7 +159,11 @@ __global__ void __launch_bounds__(Only::kBuild.most_threads, Only::kBuild.saves_
 }
 
 template <class First, class Second>
-__global__ void __launch_bounds__(kMaxThreads, Second::kBuild.saves_registers ? 2 : 1)
+constexpr int kMostThreadsOf = std::max(First::kBuild.most_threads, Second::kBuild.most_threads);
+
+template <class First, class Second>
+__global__ void __launch_bounds__((kMostThreadsOf<First, Second>),
+                                  Second::kBuild.saves_registers ? 2 : 1)
     pair_kernel(const First first, const Second second) {
   if (blockIdx.x < first.layout.blocks) {
     first.template run<false>(blockIdx.x);

@@ -6,7 +6,10 @@
 namespace coco::cuda::dag {
 namespace {
 
-constexpr Build kWarpEach{Shared::all, Shared::all, true};
+// In double they need more than 128 registers.
+template <class Real>
+constexpr Build kWarpEach{Shared::all, Shared::all, true, false,
+                          sizeof(Real) == 8 ? kMaxThreads / 2 : kMaxThreads};
 
 // A sequence whose sweeps are done.
 template <class Real>
@@ -51,7 +54,7 @@ struct Swept {
 // The first frame's warp also stores the loss.
 template <class Real>
 struct FrameWeights : NoSpace {
-  static constexpr Build kBuild = kWarpEach;
+  static constexpr Build kBuild = kWarpEach<Real>;
 
   COCO_DEVICE void operator()(Team& team, int64_t item, NoSpace) const {
     const Swept<Real> swept(task.table, history, history.first_sequence + item / frames);
@@ -85,7 +88,7 @@ struct FrameWeights : NoSpace {
 template <class Real>
 struct LinkWeights {
   using Held = HeldLinks<Real>;
-  static constexpr Build kBuild = kWarpEach;
+  static constexpr Build kBuild = kWarpEach<Real>;
 
   // By token. A narrow tile needs no exponents.
   struct Factors {

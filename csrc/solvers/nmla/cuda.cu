@@ -20,8 +20,9 @@ struct Strip {
 
   template <int kDelay>
   static COCO_DEVICE V delayed(V value, double fill) {
-    const V found = kDelay > 0 ? from_left(kDelay, value) : shuffle_words(value, [](auto word) {
-      return __shfl_down_sync(kAllLanes, word, -kDelay);
+    constexpr unsigned kDistance = kDelay > 0 ? kDelay : -kDelay;
+    const V found = kDelay > 0 ? from_left(kDistance, value) : shuffle_words(value, [](auto word) {
+      return __shfl_down_sync(kAllLanes, word, kDistance);
     });
     return unsigned(lane() - kDelay) < kWarp ? found : fill;
   }

@@ -73,7 +73,7 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 IN_COPY := cd build/sanitize && CXXFLAGS="$(SANITIZERS) -O1 -g1" LDFLAGS="$(SANITIZERS)"
 sanitize: $(VENV)/installed
 	mkdir -p build/sanitize
-	cp -pR coco_loss csrc tests tools *.py *.md pyproject.toml build/sanitize
+	cp -pR coco_loss csrc docs tests tools *.py *.md pyproject.toml build/sanitize
 	rm -f build/sanitize/coco_loss/*.so
 	$(IN_COPY) $(CPU_ONLY) $(abspath $(VENV))/bin/python setup.py --quiet build_ext --inplace
 	$(IN_COPY) $(abspath $(VENV))/bin/python -c "import tests.shim as shim; shim.build_shim()"

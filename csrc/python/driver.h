@@ -60,7 +60,8 @@ class Driver {
     const auto bytes_as = [&](auto zero) {
       using Int = decltype(zero);
       return state_bytes<Int>(table.batch, table.frames, choices, table.most_frames,
-                              placed_.total_tokens, bytes_of(source.real()), host::smaller<Int>);
+                              placed_.total_tokens, bytes_of(source.real()),
+                              [](Int a, Int b) { return std::min(a, b); });
     };
     if (bytes_as(0.0) > 0x1p62) throw std::bad_alloc();
     table.state_bytes = bytes_as(int64_t{0});

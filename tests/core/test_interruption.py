@@ -10,7 +10,7 @@ import torch
 import coco_loss
 from tests.helpers.checks import check_against_reference
 from tests.helpers.problems import ragged_problem
-from tests.helpers.processes import output_of, start
+from tests.helpers.processes import UNDER_ASAN, output_of, start
 
 
 def lattice(function, frames, tokens):
@@ -89,7 +89,8 @@ def test_a_long_call_stops_and_the_next_one_works(name, threads, order, set_thre
     ctrl_c(0.3)
     with pytest.raises(KeyboardInterrupt):
         LONG_CALLS[name](order)
-    assert time.process_time() - began < threads * 1.3
+    # AddressSanitizer takes a second to mark a workspace of gigabytes.
+    assert time.process_time() - began < threads * (4 if UNDER_ASAN else 1.3)
     check_against_reference("coco_loss", ragged_problem(), torch.device("cpu"))
 
 

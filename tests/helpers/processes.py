@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 import torch
 
+UNDER_ASAN = "asan" in os.environ.get("LD_PRELOAD", "")
 needs_plain_allocator = pytest.mark.skipif(
-    sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
+    sys.platform != "linux" or UNDER_ASAN,
     reason="needs Linux's memory accounting, which AddressSanitizer distorts",
 )
 

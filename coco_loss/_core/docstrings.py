@@ -35,9 +35,7 @@ _ARGUMENTS = {
     "faster. Otherwise they are used as given.",
     "label_smoothing": "Mixes in this share of each frame's mean -log p over its unmasked classes.",
 }
-_RESULTS = {
-    "{loss}": 'A scalar, or (B,) with `reduction="none"`: float32, or float64 for float64 scores.',
-}
+_LOSS = 'A scalar, or (B,) with `reduction="none"`: float32, or float64 for float64 scores.'
 _ARGS = re.compile(r"^Args:\n((?: {4}.*\n)+)\n?", re.MULTILINE)
 _ENTRY = re.compile(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)
 _AFTER_ARGS = re.compile(r"^(?:Returns|Raises|Example):$", re.MULTILINE)
@@ -63,9 +61,7 @@ def complete(public: Any) -> None:
         return
     meanings = _ARGUMENTS | _own_arguments(getattr(public, "_function", public))
     meanings |= _own_arguments(public)
-    text = _ARGS.sub("", _text_of(public))
-    for placeholder, result in _RESULTS.items():
-        text = text.replace(placeholder, result)
+    text = _ARGS.sub("", _text_of(public)).replace("{loss}", _LOSS)
     names = inspect.signature(public).parameters
     entries = [_entry(name, meanings[name]) for name in names if name in meanings]
     later = _AFTER_ARGS.search(text)

@@ -16,6 +16,7 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate
 from torch.nn.utils.rnn import pad_sequence
 
 from .arguments import Parameters
+from .readers import waits_for_lengths
 from .scores import Scores
 from .shards import Shard
 
@@ -163,11 +164,7 @@ class _Layout:
 
     def local_arguments(self, named: dict[str, Any]) -> list[Any]:
         """Every tensor among them starts with the batch."""
-        if (
-            self.batch_axes
-            and named.get("target_lengths") is not None
-            and named["targets"].dim() == 1
-        ):
+        if self.batch_axes and waits_for_lengths(named):
             named = named | _padded(named)
         batch = self.batch_and_frames[0]
         for name, value in named.items():
